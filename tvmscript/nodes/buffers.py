@@ -1,0 +1,111 @@
+"""Buffers, their layouts, and the ways to refer to their contents."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from tvmscript.nodes.expressions import Expr, IntImm, Range
+from tvmscript.nodes.schema import Node, Variable, derived, ignored, node
+from tvmscript.nodes.types import FLOAT32, PointerType, PrimType
+
+DEFAULT_ALIGNMENT = 64
+MEMORY_AXIS = "m"
+
+
+@node
+class LayoutIter(Node):
+    """`extent` steps of `stride` along a named hardware axis."""
+
+    extent: Expr
+    stride: Expr
+    axis: str = MEMORY_AXIS
+
+
+class Layout(Node):
+    __slots__ = ()
+
+
+@node
+class TileLayout(Layout):
+    shard: tuple[LayoutIter, ...] = ()
+    replica: tuple[LayoutIter, ...] = ()
+    offset: tuple[tuple[str, Expr], ...] = ()
+
+
+@node
+class ComposeLayout(Layout):
+    """A swizzle applied after a tile layout."""
+
+    per_element: int
+    swizzle_len: int
+    atom_len: int
+    tile: TileLayout
+    swizzle_inner: bool = True
+
+
+@node
+class Buffer(Expr, Variable):
+    """An array in memory. Without `strides` it is compact; without `elem_offset` it starts at its pointer."""
+
+    name: str = ignored()
+    shape: tuple[Expr, ...]
+    element: PrimType = FLOAT32
+    strides: tuple[Expr, ...] = ()
+    elem_offset: Expr | None = None
+    scope: str = "global"
+    align: int = DEFAULT_ALIGNMENT
+    offset_factor: int = 1
+    layout: Layout | None = None
+    allocated_addr: tuple[Expr, ...] = ()
+
+    @property
+    def ty(self) -> PointerType:
+        return PointerType(self.element, self.scope)
+
+    @property
+    def dtype(self) -> str:
+        return self.element.dtype
+
+    @property
+    def data(self) -> BufferData:
+        return BufferData(self)
+
+    @property
+    def index_type(self) -> PrimType:
+        return self.shape[0].ty if self.shape else IntImm(0).ty
+
+    def __getitem__(self, index: Any) -> Any:
+        return import_module("tvmscript.nodes.indexing").subscript(self, index)
+
+    __iter__ = None
+
+
+def access_type(buffer: Buffer, indices: tuple[Expr, ...]) -> PrimType:
+    """The type of what `indices` pick out of `buffer`: a vector index gives a vector."""
+    element = buffer.element
+    if not indices or indices[-1].ty.is_scalar:
+        return element
+    last = indices[-1].ty
+    return element.with_lanes(element.lanes * last.lanes, element.scalable or last.scalable)
+
+
+@node
+class BufferLoad(Expr):
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    ty: PrimType = derived(lambda self: access_type(self.buffer, self.indices))
+
+
+@node
+class BufferData(Expr):
+    """The pointer behind a buffer."""
+
+    buffer: Buffer
+    ty: PointerType = derived(lambda self: self.buffer.ty)
+
+
+@node
+class BufferRegion(Node):
+    buffer: Buffer
+    ranges: tuple[Range, ...]
