@@ -1,0 +1,93 @@
+"""TVM's JSON graph, in which `metadata = tvm.ir.load_json(...)` holds tensors and long strings."""
+
+from __future__ import annotations
+
+import base64
+import json
+import struct
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.nodes.types import NARROW_FLOATS
+
+# SaveDLTensor in tvm/runtime/tensor.h: magic, reserved, device type and id, ndim, and the dtype's code, bits and lanes.
+_TENSOR_HEADER = struct.Struct("<QQiiiBBH")
+_TENSOR_MAGIC = 0xDD5E40F096B4A13F
+# DLDataTypeCode in dlpack.h.
+_CODES = {
+    "int": 0,
+    "uint": 1,
+    "float": 2,
+    "bfloat": 4,
+    "bool": 6,
+    **{name: 7 + at for at, name in enumerate(NARROW_FLOATS)},
+}
+_FAMILIES = {code: name for name, code in _CODES.items()}
+
+
+def _tensor_to_text(constant: ir.Constant) -> str:
+    code = _CODES.get(constant.element) or _CODES[constant.element.rstrip("0123456789")]
+    header = _TENSOR_HEADER.pack(
+        _TENSOR_MAGIC, 0, 1, 0, len(constant.shape), code, ir.prim_type(constant.element).bits, 1
+    )
+    sizes = struct.pack(f"<{len(constant.shape) + 1}q", *constant.shape, len(constant.data))
+    return base64.b64encode(header + sizes + constant.data).decode()
+
+
+def _tensor_from_text(text: str) -> ir.Constant:
+    blob = base64.b64decode(text)
+    magic, _, _, _, ndim, code, bits, _ = _TENSOR_HEADER.unpack_from(blob)
+    *shape, size = struct.unpack_from(f"<{ndim + 1}q", blob, _TENSOR_HEADER.size)
+    data = blob[_TENSOR_HEADER.size + 8 * (ndim + 1) :]
+    if magic != _TENSOR_MAGIC or min(shape, default=0) < 0 or not size == len(data) == prod(shape) * ((bits + 7) // 8):
+        raise ValueError("a tensor is damaged")
+    dtype = "bool" if bits == 1 else _FAMILIES[code] + (str(bits) if code <= _CODES["bfloat"] else "")
+    return ir.Constant(tuple(shape), ir.prim_type(dtype).dtype, data)
+
+
+def encode(key: str, constants: Mapping[ir.Constant, int]) -> str:
+    """A graph whose root maps `key` to a list with each constant at its index."""
+    nodes: list[dict[str, Any]] = [{"type": "None"}]
+
+    def add(kind: str, data: Any = None, **fields: Any) -> int:
+        nodes.append({"type": kind, "data": {"span": 0, **fields} if fields else data})
+        return len(nodes) - 1
+
+    index_type = add("ir.PrimType", dtype="int64")
+    entries = [0] * (max(constants.values()) + 1)
+    for constant, index in constants.items():
+        ndim = len(constant.shape)
+        sizes = add("ffi.Array", [add("ir.IntImm", ty=index_type, value=add("int", size)) for size in constant.shape])
+        shape = add("relax.expr.ShapeExpr", ty=add("relax.ShapeType", values=sizes, ndim=ndim), values=sizes)
+        ty = add(
+            "relax.TensorType", shape=shape, dtype=add("ir.PrimType", dtype=constant.element), vdevice=0, ndim=ndim
+        )
+        entries[index] = add(key, ty=ty, value=add("ffi.Tensor", _tensor_to_text(constant)))
+    root = add("ffi.Map", [add("ffi.String", key), add("ffi.Array", entries)])
+    lines = ",\n".join(["    " + json.dumps(node) for node in nodes])
+    return f'{{\n  "root_index": {root},\n  "nodes": [\n{lines}\n  ],\n  "metadata": {{"tvm_version": "0.27.0"}}\n}}'
+
+
+def decode(text: str) -> dict[str, list[ir.Expr | None]]:
+    """The lists in a graph, by key. An entry that is neither a tensor nor a string is None."""
+    graph = json.loads(text)
+    nodes = graph["nodes"]
+    done: dict[int, ir.Expr | None] = {}
+
+    def entry(index: int) -> ir.Expr | None:
+        kind, data = nodes[index]["type"], nodes[index].get("data")
+        if isinstance(data, dict) and kind.endswith(("Constant", "GenericConst", "StringImm")):
+            data = data.get("value", data.get("data"))
+            if isinstance(data, int):
+                kind, data = nodes[data]["type"], nodes[data].get("data")
+        if kind == "ffi.Tensor":
+            return _tensor_from_text(data)
+        return ir.StringImm(data) if isinstance(data, str) and kind.endswith(("String", "StringImm")) else None
+
+    root = nodes[graph["root_index"]]["data"]
+    return {
+        nodes[key]["data"]: [done[at] if at in done else done.setdefault(at, entry(at)) for at in nodes[items]["data"]]
+        for key, items in zip(root[::2], root[1::2])
+    }

@@ -1,0 +1,3 @@
+"""Operators of neural networks, images, detection and gradients."""
+
+FAMILIES = ("activations", "normalization")

@@ -1,0 +1,108 @@
+"""The kinds of parameter that an operator can have. Each is used as an annotation on its type rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Mistake
+from tvmscript.ops.values import (
+    as_flag,
+    as_float,
+    as_int,
+    as_prim_type,
+    as_sequence,
+    as_shape,
+    as_text,
+    as_type,
+    as_value,
+    expected,
+)
+
+
+class Operand(NamedTuple):
+    """Kept in `Call.args`, unless left out. `view` gives what the type rule sees of it."""
+
+    convert: Callable[[Any], ir.Expr]
+    view: Callable[[Any], Any] = lambda expr: expr
+
+
+class Attribute(NamedTuple):
+    """Kept in `Call.attrs`, and printed as a keyword. None passes without conversion where it is the default."""
+
+    convert: Callable[[Any], Any]
+
+
+class TypeArguments(NamedTuple):
+    """Kept in `Call.ty_args`."""
+
+    convert: Callable[[Any], tuple[ir.Type, ...]]
+
+
+def tensor_type(expr: ir.Expr) -> ir.TensorType:
+    return _tensor(expr.ty, expr)
+
+
+def _tensor(ty: ir.Type, expr: ir.Expr) -> ir.TensorType:
+    if isinstance(ty, ir.DTensorType):
+        return ty.tensor
+    if not isinstance(ty, ir.TensorType):
+        hint = "make a scalar into a tensor with R.const" if isinstance(expr, ir.IntImm | ir.FloatImm) else None
+        raise Mistake(f"expected a tensor, got {ty.script()}", hint, expr)
+    return ty
+
+
+def _tensor_types(expr: ir.Expr) -> tuple[ir.TensorType, ...]:
+    if not isinstance(expr.ty, ir.TupleType):
+        raise expected("a tuple of tensors", expr)
+    return tuple([_tensor(field, expr) for field in expr.ty.fields])
+
+
+def _checked_shape(expr: ir.Expr) -> ir.Expr:
+    if not isinstance(expr.ty, ir.ShapeType):
+        raise expected("a shape", expr)
+    return expr
+
+
+def as_tuple(value: Any) -> ir.Expr:
+    """A tuple, or a value of tuple type; any other value is a tuple of one."""
+    value = as_value(value)
+    return value if isinstance(value.ty, ir.TupleType) else ir.Tuple((value,))
+
+
+def as_callee(value: Any) -> ir.Expr:
+    return ir.ExternFunc(value) if isinstance(value, str) else as_value(value)
+
+
+def as_ints(value: Any) -> tuple[int, ...]:
+    return tuple([as_int(item) for item in as_sequence(value)])
+
+
+def as_dtype(value: Any) -> str:
+    return as_prim_type(value).dtype
+
+
+Tensor = Annotated[ir.TensorType, Operand(as_value, tensor_type)]
+OptionalTensor = Annotated[ir.TensorType | None, Operand(as_value, tensor_type)]
+Tensors = Annotated[tuple[ir.TensorType, ...], Operand(as_value, _tensor_types)]
+Shape = Annotated[ir.Expr, Operand(as_shape, _checked_shape)]
+Value = Annotated[ir.Expr, Operand(as_value)]
+OptionalValue = Annotated[ir.Expr | None, Operand(as_value)]
+Values = Annotated[ir.Expr, Operand(as_tuple)]
+Callee = Annotated[ir.Expr, Operand(as_callee)]
+
+Int = Annotated[int, Attribute(as_int)]
+OptionalInt = Annotated[int | None, Attribute(as_int)]
+Ints = Annotated[tuple[int, ...], Attribute(as_ints)]
+OptionalInts = Annotated[tuple[int, ...] | None, Attribute(as_ints)]
+Float = Annotated[float, Attribute(as_float)]
+Flag = Annotated[bool, Attribute(as_flag)]
+Text = Annotated[str, Attribute(as_text)]
+OptionalText = Annotated[str | None, Attribute(as_text)]
+DType = Annotated[str, Attribute(as_dtype)]
+OptionalDType = Annotated[str | None, Attribute(as_dtype)]
+
+Types = Annotated[
+    tuple[ir.Type, ...], TypeArguments(lambda value: tuple([as_type(item) for item in as_sequence(value)]))
+]

@@ -1,0 +1,3 @@
+"""Operators on tensors in general."""
+
+FAMILIES = ("elementwise", "linear_algebra", "manipulate")
