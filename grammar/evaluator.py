@@ -1,0 +1,462 @@
+"""Evaluating the expressions of a script, without running any of its text as Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Diagnostic, Mistake, did_you_mean
+from tvmscript.grammar import python_values
+from tvmscript.grammar import syntax as s
+from tvmscript.grammar.members import member_of
+from tvmscript.grammar.parser import Parser
+from tvmscript.grammar.values import MISSING, Builtin, Namespace, Scope, SizeName, Unavailable
+from tvmscript.limits import MAX_EVALUATION_STEPS
+from tvmscript.nodes import arithmetic
+from tvmscript.nodes.arithmetic import BY_SYMBOL, describe
+from tvmscript.nodes.indexing import Slices, subscript
+from tvmscript.ops import Operator, find_operator
+from tvmscript.ops.relations import call_result, dims_of
+from tvmscript.ops.values import as_int, as_value
+from tvmscript.releases import Release
+
+_PYTHON_FAILURES = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
+_REMEMBERED = frozenset({ir.IntImm, ir.FloatImm, ir.Constant, ir.ShapeExpr, ir.TensorType, ir.TupleType, ir.ShapeType})
+_TENSOR_OPERATORS = {
+    **{"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "mod", "**": "power"},
+    **{"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal", "@": "matmul"},
+}
+
+
+class Reading:
+    """What the readers of one text share. `live` says that a running program asked, so its functions may be called."""
+
+    def __init__(self, release: Release, check: bool = True, live: bool = False) -> None:
+        self.release = release
+        self.check = check
+        self.live = live
+        self.parser = Parser()
+        self.diagnostics: list[Diagnostic] = []
+        self.known_types: dict[Any, ir.Type] = {}
+        self.steps_left = MAX_EVALUATION_STEPS
+
+    def spend(self, steps: int) -> None:
+        """Count work that the length of the text does not bound."""
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise Mistake(f"evaluating this takes over the limit of {MAX_EVALUATION_STEPS:,} steps")
+
+
+class Closure:
+    """A lambda with the names that it can see."""
+
+    description = "a lambda"
+
+    def __init__(self, syntax: s.Lambda, scope: Scope) -> None:
+        self.syntax = syntax
+        self.outer = Scope(scope.outer, dict(scope.names))
+
+
+class Evaluator:
+    """Turns syntax into Python values and IR. `integer` is the type of an integer literal that stands alone.
+
+    `sizes` are the symbolic sizes that a TypeVar or a quoted extent made; `declarations` come from the likes of `T.int64()`.
+    """
+
+    language = ""
+    integer = ir.INT32
+
+    def __init__(self, reading: Reading, outer: Callable[[str], Any]) -> None:
+        self.reading = reading
+        self.scope = self.function_scope = Scope(outer)
+        self.sizes: set[ir.Var] = set()
+        self.declarations: set[ir.Var] = set()
+        self.effects = 0
+        self.names_read: list[str] = []
+        self._size_type: ir.PrimType | None = None
+
+    def evaluate(self, syntax: Any) -> Any:
+        try:
+            return _RULES[syntax.__class__](self, syntax)
+        except Mistake as mistake:
+            vars(mistake).setdefault("trail", []).append(syntax)
+            raise
+
+    def evaluate_all(self, items: Sequence[Any]) -> list[Any]:
+        values = []
+        for item in items:
+            if item.__class__ is s.Starred:
+                values += self.items_of(self.evaluate(item.value))
+            else:
+                values.append(self.evaluate(item))
+        return values
+
+    def quoted(self, text: str, size_type: ir.PrimType) -> Any:
+        """An extent written as a string, in which an unknown name is a new symbolic size."""
+        outer, self._size_type = self._size_type, size_type
+        try:
+            return self.evaluate(self.reading.parser.expression(text))
+        finally:
+            self._size_type = outer
+
+    def items_of(self, value: Any) -> Sequence[Any]:
+        """What a loop over `value`, or unpacking it, gives."""
+        if isinstance(value, ir.Expr) and isinstance(value.ty, ir.TupleType):
+            value = [self.index(value, position) for position in range(len(value.ty.fields))]
+        elif isinstance(value, ir.Expr) and isinstance(value.ty, ir.ShapeType) and value.ty.values is not None:
+            value = value.ty.values
+        elif isinstance(value, dict) or (self.reading.live and hasattr(value, "__len__")):
+            value = list(value)
+        if not isinstance(value, python_values.SEQUENCES):
+            raise Mistake(f"{describe(value)} cannot be unpacked or looped over")
+        self.reading.spend(len(value))
+        return value
+
+    def unpack(self, target: s.Syntax, value: Any) -> Iterator[tuple[Any, Any]]:
+        """Pairs each single target in `target` with its part of `value`."""
+        if not isinstance(target, s.Display):
+            yield target, value
+            return
+        items = list(self.items_of(value))
+        for position, part in enumerate(target.items):
+            if isinstance(part, s.Starred) and (spare := len(items) - len(target.items) + 1) >= 0:
+                items[position : position + spare] = [items[position : position + spare]]
+        if len(items) != len(target.items):
+            raise Mistake(f"there are {len(target.items)} names for {len(items)} values")
+        for part, item in zip(target.items, items):
+            yield from self.unpack(part.value if isinstance(part, s.Starred) else part, item)
+
+    def bind_arguments(
+        self, parameters: Sequence[s.Parameter], args: Sequence[Any], keywords: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The values of the parameters of a lambda or a macro."""
+        bound, rest, keywords = {}, list(args), dict(keywords)
+        for parameter in parameters:
+            if parameter.stars == "**":
+                bound[parameter.name], keywords = keywords, {}
+            elif parameter.stars and parameter.name:
+                bound[parameter.name], rest = tuple(rest), []
+            elif parameter.stars:
+                continue
+            elif rest or parameter.name in keywords:
+                bound[parameter.name] = rest.pop(0) if rest else keywords.pop(parameter.name)
+            elif parameter.default:
+                bound[parameter.name] = self.evaluate(parameter.default)
+            else:
+                raise Mistake(f"the call gives no value for `{parameter.name}`")
+        if rest or keywords:
+            raise Mistake(
+                f"there is no parameter `{next(iter(keywords))}`" if keywords else "the call has too many arguments"
+            )
+        return bound
+
+    def call(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if function.__class__ is Builtin:
+            if function.language and function.language != self.language:
+                raise Mistake(f"{function.name} can only be used inside {function.language}")
+            self.effects += not function.pure
+            try:
+                return function.function(self, *args, **keywords)
+            except Mistake:
+                raise
+            except _PYTHON_FAILURES as failure:
+                raise _misuse(function, args, keywords, failure) from None
+        if isinstance(function, Closure):
+            self.reading.spend(100)
+            outer, self.scope = self.scope, Scope(function.outer.find)
+            try:
+                self.scope.names.update(self.bind_arguments(function.syntax.parameters, args, keywords))
+                return self.evaluate(function.syntax.body)
+            finally:
+                self.scope = outer
+        self.effects += 1
+        if isinstance(function, ir.Expr) and not keywords:
+            return self.call_function(function, args)
+        if hasattr(function, "expand"):
+            return function.expand(self, args, keywords)
+        if self.reading.live and callable(function):
+            return function(*args, **keywords)
+        raise Mistake(f"{describe(function)} cannot be called{' with keywords' * isinstance(function, ir.Expr)}")
+
+    def call_function(self, function: ir.Expr, args: Sequence[Any]) -> ir.Expr:
+        operands = tuple([as_value(arg) for arg in args])
+        return ir.Call(function, operands, None, (), call_result(function.ty, operands))
+
+    def call_operator(self, operator: Operator | None, args: Sequence[Any], keywords: dict[str, Any]) -> ir.Call:
+        assert operator is not None
+        return operator.call(args, keywords, self.reading.known_types)
+
+    def operate(self, symbol: str, a: Any, b: Any) -> Any:
+        if not (isinstance(a, ir.Expr | Slices) or isinstance(b, ir.Expr | Slices)) or symbol in ("is", "is not"):
+            self.reading.spend(len(a) if isinstance(a, python_values.SEQUENCES) else 0)
+            try:
+                return python_values.operate(symbol, a, b)
+            except ArithmeticError as failure:
+                raise Mistake(str(failure)) from None
+        if symbol in _TENSOR_OPERATORS and (_is_tensor(a) or _is_tensor(b)):
+            return self.call_operator(find_operator(_TENSOR_OPERATORS[symbol]), (a, b), {})
+        if symbol in BY_SYMBOL:
+            return arithmetic.operate(symbol, a, b)
+        if symbol == "@" and hasattr(b, "along"):
+            return b.along(a)
+        raise Mistake(
+            f"`{symbol}` is not defined for scalar expressions", "write T.pow(a, b)" if symbol == "**" else None
+        )
+
+    def index(self, value: Any, index: Any) -> Any:
+        if isinstance(value, ir.Expr) and isinstance(value.ty, ir.TupleType):
+            position, count = as_int(index), len(value.ty.fields)
+            if not -count <= position < count:
+                raise Mistake(f"index {position} is out of range for a tuple of {count}")
+            return ir.TupleGetItem(value, position % count)
+        if isinstance(value, ir.Expr) and isinstance(value.ty, ir.ShapeType) and dims_of(value.ty) is not None:
+            value = value.ty.values
+        if isinstance(value, Builtin) and value.subscript:
+            return self.call(Builtin(value.name, value.subscript), [index], {})
+        if isinstance(value, ir.Node) or not (self.reading.live or hasattr(value, "__getitem__")):
+            raise Mistake(f"{describe(value)} cannot be indexed")
+        try:
+            return value[index.value if isinstance(index, ir.IntImm) and not isinstance(value, Slices) else index]
+        except Mistake:
+            raise
+        except _PYTHON_FAILURES:
+            raise Mistake(f"{describe(value)} has no item at {describe(index)}") from None
+
+    def _name(self, syntax: s.Name) -> Any:
+        name = syntax.id
+        self.names_read.append(name)
+        value = self.scope.names.get(name, MISSING)
+        return value if value.__class__ not in _SPECIAL else self._unusual_name(name, value)
+
+    def _unusual_name(self, name: str, value: Any) -> Any:
+        if value is MISSING:
+            value = self.scope.outer(name)
+        if isinstance(value, Unavailable):
+            raise value.error(name)
+        if self._size_type and (value is MISSING or isinstance(value, Builtin)):
+            value = self._new_size(name, self._size_type)
+        elif isinstance(value, SizeName | TypeVar) and self.language:
+            value = self._new_size(name, ir.INT64)
+        elif value is MISSING:
+            raise Mistake(f"`{name}` is not defined", did_you_mean(name, list(self.scope.names)[-2000:]))
+        self.scope.names[name] = value
+        return value
+
+    def _new_size(self, name: str, ty: ir.PrimType) -> ir.Var:
+        size = self.function_scope.names.get(name)
+        if not isinstance(size, ir.Var) or size not in self.sizes:
+            size = self.function_scope.names[name] = ir.Var(name, ty)
+            self.sizes.add(size)
+        return size
+
+    def _attribute(self, syntax: s.Attribute) -> Any:
+        value = self.evaluate(syntax.value)
+        if value.__class__ is Namespace:
+            return value.member(syntax.name)
+        if isinstance(value, Builtin) and value.members:
+            return value.members(syntax.name)
+        if self.reading.live and not isinstance(value, ir.Node | Slices | Builtin) and hasattr(value, syntax.name):
+            return getattr(value, syntax.name)
+        return member_of(value, syntax.name)
+
+    def _call(self, syntax: s.Call) -> Any:
+        scope = self.scope
+        result = scope.memo.get(syntax)
+        if result is not None:
+            return result
+        effects, names_before = self.effects, len(self.names_read)
+        function = self.evaluate(syntax.function)
+        args, keywords = [], {}
+        for argument in syntax.arguments:
+            cls = argument.__class__
+            if cls is s.Keyword:
+                keywords[argument.name] = self.evaluate(argument.value)  # type: ignore[attr-defined]
+            elif cls is not s.Starred:
+                args.append(self.evaluate(argument))
+            elif argument.stars == "*":  # type: ignore[attr-defined]
+                args += self.evaluate_all([argument])
+            else:
+                keywords.update(self._dictionary(s.Dictionary([argument])))
+        try:
+            result = self.call(function, args, keywords)
+        except Mistake as mistake:
+            _blame_argument(mistake, syntax, args, keywords)
+            raise
+        if result.__class__ in _REMEMBERED and effects == self.effects:
+            scope.memo[syntax] = result
+            scope.watched.update(self.names_read[names_before:])
+        return result
+
+    def _subscript(self, syntax: s.Subscript) -> Any:
+        value = self.evaluate(syntax.value)
+        items = self.evaluate_all(syntax.items)
+        index = tuple(items) if syntax.is_tuple else items[0]
+        return subscript(value, index) if value.__class__ is ir.Buffer else self.index(value, index)
+
+    def _slice(self, syntax: s.Slice) -> slice:
+        return slice(*[part and self.evaluate(part) for part in (syntax.start, syntax.stop, syntax.step)])
+
+    def _display(self, syntax: s.Display) -> Any:
+        items = self.evaluate_all(syntax.items)
+        return items if syntax.bracket == "[" else tuple(items)
+
+    def _dictionary(self, syntax: s.Dictionary) -> dict[Any, Any]:
+        entries = {}
+        for entry in syntax.entries:
+            if isinstance(entry, s.Entry):
+                key = self.evaluate(entry.key)
+                if not isinstance(key, str | int | ir.Node):
+                    raise Mistake(f"{describe(key)} cannot be the key of a dict")
+                entries[key] = self.evaluate(entry.value)
+            elif isinstance(more := self.evaluate(entry.value), dict):  # type: ignore[attr-defined]
+                entries.update(more)
+            else:
+                raise Mistake(f"`**` needs a dict, got {describe(more)}")
+        return entries
+
+    def _unary(self, syntax: s.Unary) -> Any:
+        symbol, value = syntax.operator, self.evaluate(syntax.operand)
+        if symbol == "-" and _is_tensor(value):
+            return self.call_operator(find_operator("negative"), (value,), {})
+        if isinstance(value, ir.Expr | Slices) and symbol in _UNARY:
+            return _UNARY[symbol](arithmetic.as_scalar(value))
+        if symbol == "not":
+            return not value
+        if symbol not in _UNARY or not isinstance(value, int if symbol == "~" else int | float):
+            raise Mistake(f"`{symbol}` cannot be applied to {describe(value)}")
+        return -value if symbol == "-" else ~int(value) if symbol == "~" else value
+
+    def _binary(self, syntax: s.Binary) -> Any:
+        symbol, left = syntax.operator, self.evaluate(syntax.left)
+        if symbol in ("and", "or") and not isinstance(left, ir.Expr):
+            return self.evaluate(syntax.right) if bool(left) == (symbol == "and") else left
+        return self.operate(symbol, left, self.evaluate(syntax.right))
+
+    def _comparisons(self, syntax: s.Comparisons) -> Any:
+        values = self.evaluate_all(syntax.operands)
+        result: Any = True
+        for symbol, a, b in zip(syntax.operators, values, values[1:]):
+            step = self.operate(symbol, a, b)
+            result = self.operate("and", result, step) if isinstance(result, ir.Expr) else result and step
+        return result
+
+    def _conditional(self, syntax: s.Conditional) -> Any:
+        condition = self.evaluate(syntax.condition)
+        if not isinstance(condition, ir.Expr):
+            return self.evaluate(syntax.value if condition else syntax.otherwise)
+        return arithmetic.if_then_else(
+            condition, self.evaluate(syntax.value), self.evaluate(syntax.otherwise), self.integer
+        )
+
+    def _comprehension(self, syntax: s.Comprehension) -> Any:
+        results: list[Any] = []
+        element = s.Dictionary([syntax.element]) if isinstance(syntax.element, s.Entry) else syntax.element
+
+        def run(clauses: list[s.ForClause]) -> None:
+            if not clauses:
+                results.append(self.evaluate(element))
+                return
+            for item in self.items_of(self.evaluate(clauses[0].iterable)):
+                for target, value in self.unpack(clauses[0].target, item):
+                    self.scope.bind(name_of(target), value)
+                if all([self.evaluate(condition) for condition in clauses[0].conditions]):  # noqa: C419
+                    run(clauses[1:])
+
+        mark = self.scope.mark()
+        try:
+            run(syntax.clauses)
+        finally:
+            self.scope.restore(mark)
+        return (
+            results if element is syntax.element else {key: value for entry in results for key, value in entry.items()}
+        )
+
+    def _format_string(self, syntax: s.FormatString) -> str:
+        from string import Formatter
+
+        text = ""
+        try:
+            for is_format, part in syntax.parts:
+                for literal, field, spec, _ in Formatter().parse(part) if is_format else [(part, None, None, None)]:
+                    value = self.evaluate(self.reading.parser.expression(field)) if field else ""
+                    if spec and len(spec) > 5:
+                        raise Mistake("this format is too long for a script")
+                    text += literal + (format(value, spec) if spec else python_values.as_string(value))
+        except Mistake:
+            raise
+        except _PYTHON_FAILURES as failure:
+            raise Mistake(f"this f-string is not valid: {failure}") from None
+        python_values.check_length(len(text))
+        return text
+
+    def _unsupported(self, syntax: s.Syntax) -> None:
+        what = {s.Starred: "`*`", s.Alias: "`as`"}.get(syntax.__class__) or getattr(syntax, "what", "this")
+        raise Mistake(f"{what} cannot be used here in a script")
+
+
+def name_of(target: s.Syntax) -> str:
+    if not isinstance(target, s.Name):
+        mistake = Mistake("expected a name to assign to")
+        vars(mistake)["trail"] = [target]
+        raise mistake
+    return target.id
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(getattr(value, "ty", None), ir.TensorType | ir.DTensorType)
+
+
+def _blame_argument(mistake: Mistake, syntax: s.Call, args: list[Any], keywords: dict[str, Any]) -> None:
+    culprit, mistake.culprit = mistake.culprit, None
+    positional = iter(args)
+    for argument in syntax.arguments if culprit is not None else ():
+        if isinstance(argument, s.Starred):
+            return
+        is_keyword = isinstance(argument, s.Keyword)
+        value = keywords[argument.name] if isinstance(argument, s.Keyword) else next(positional)
+        if value is culprit or (is_keyword and culprit is argument.name):  # type: ignore[attr-defined]
+            vars(mistake).setdefault("trail", []).append(argument)
+            return
+
+
+def _misuse(builtin: Builtin, args: Sequence[Any], keywords: dict[str, Any], failure: Exception) -> Mistake:
+    from inspect import signature
+
+    declared = signature(builtin.function)
+    try:
+        declared.bind(None, *args, **keywords)
+    except TypeError as misfit:
+        names = list(declared.parameters)[1:]
+        near = [hint for key in keywords if key not in names and (hint := did_you_mean(key, names))]
+        return Mistake(f"{builtin.name}: {misfit}", near[0] if near else f"its parameters are: {', '.join(names)}")
+    return Mistake(f"{builtin.name} cannot take these arguments: {failure}")
+
+
+def _literal(evaluator: Evaluator, syntax: s.Literal | s.String) -> Any:
+    return syntax.value
+
+
+_SPECIAL = frozenset({object, Unavailable, SizeName})
+_UNARY: dict[str, Callable[[ir.Expr], ir.Expr]] = {
+    **{"-": arithmetic.negate, "+": lambda value: value, "~": arithmetic.invert, "not": arithmetic.logical_not}
+}
+_RULES: dict[type, Callable[[Evaluator, Any], Any]] = {
+    s.Name: Evaluator._name,
+    s.Literal: _literal,
+    s.String: _literal,
+    s.FormatString: Evaluator._format_string,
+    s.Attribute: Evaluator._attribute,
+    s.Call: Evaluator._call,
+    s.Subscript: Evaluator._subscript,
+    s.Slice: Evaluator._slice,
+    s.Display: Evaluator._display,
+    s.Dictionary: Evaluator._dictionary,
+    s.Unary: Evaluator._unary,
+    s.Binary: Evaluator._binary,
+    s.Comparisons: Evaluator._comparisons,
+    s.Conditional: Evaluator._conditional,
+    s.Lambda: lambda evaluator, syntax: Closure(syntax, evaluator.scope),
+    s.Comprehension: Evaluator._comprehension,
+    **dict.fromkeys((s.Starred, s.Alias, s.Unsupported), Evaluator._unsupported),
+}

@@ -1,0 +1,144 @@
+"""Cutting a logical line into pieces with one regular expression, and the token that each piece stands for."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any
+
+from tvmscript.errors import Mistake
+from tvmscript.grammar import syntax as s
+from tvmscript.limits import MAX_INTEGER_BITS
+
+
+class Token:
+    """Punctuation or a keyword. Names and literals are their own tokens; see `Syntax.type`."""
+
+    __slots__ = ("text", "type")
+
+    def __init__(self, type: str, text: str) -> None:
+        self.type = type
+        self.text = text
+
+
+def _quoted(quote: str) -> str:
+    return rf"{quote * 3}(?:[^{quote}\\]++|\\[\s\S]|{quote}(?!{quote * 2}))*+{quote * 3}|{quote}(?:[^{quote}\\\n]++|\\[\s\S])*+{quote}"
+
+
+STRING = _quoted('"') + "|" + _quoted("'")
+
+
+def _bracketed(depth: int) -> str:
+    inner = "|" + _bracketed(depth - 1) if depth > 1 else ""
+    return rf"""[(\[](?:[^()\[\]{{}}"'#\\]++|"(?!"")[^"\\\n]*+"{inner})*+[)\]]"""
+
+
+SHALLOW_BRACKETS = _bracketed(3)
+"""Brackets with little nesting, and no comment or unusual string, inside them."""
+
+_WORD_OPERATORS = {
+    "INFIX": "and or is",
+    "PREFIX": "not await",
+    "KEYWORD": "pass break continue raise del global nonlocal",
+    "CLAUSE": "try except finally",
+}
+_SYMBOLS = {
+    "INFIX": "// % | ^ & << >> < <= > >= == != :=",
+    "SIGN": "+ -",
+    "PREFIX": "~",
+    "AUGMENTED": "+= -= *= /= //= %= @= &= |= ^= <<= >>= **=",
+}
+_KEYWORDS = "if|in|else|elif|for|while|with|as|assert|return|import|from|lambda|yield|" + "|".join(
+    " ".join(_WORD_OPERATORS.values()).split()
+)
+_CONSTANTS = {"True": True, "False": False, "None": None, "...": ...}
+
+
+@cache
+def pieces_pattern(whole_calls: bool) -> re.Pattern[str]:
+    """Group 1 is the piece, or empty for a comment. With `whole_calls`, `a.b(c)` and `a[b]` are one piece each."""
+    trailers = rf"(?:\.[^\W\d]\w*+)*+(?:{SHALLOW_BRACKETS})?+" if whole_calls else ""
+    return re.compile(
+        rf"""\s*+(?:([,()\[\]]
+        |(?=[a-z])(?:(?:def|class)\s++\w++|from[\s.][\w\s.]*?\bimport\b|not\s++in\b|is\s++not\b|(?:{_KEYWORDS})\b)
+        |(?!async\b|\w\w?["'])[^\W\d]\w*+{trailers}
+        |0[xXoObB]\w++|(?:\d[\d_]*+\.?[\d_]*+|\.\d[\d_]*+)(?:[eE][-+]?\d++)?[jJ]?
+        |[a-zA-Z]{{0,2}}(?:{STRING})
+        |\.\s*+[^\W\d]\w*+|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%@&|^<>=!:])=?
+        |(?!async\b|\#|\\\n)\S
+        )|\#[^\n]*+|\\\n|async)""",
+        re.VERBOSE,
+    )
+
+
+def fixed_tokens(literals: dict[str, str]) -> dict[str, Any]:
+    """The tokens whose text never varies. `literals` are those that the grammar spells out, with Lark's names for them."""
+    kinds = [*_WORD_OPERATORS.items(), *_SYMBOLS.items(), *((name, text) for text, name in literals.items())]
+    return {text: Token(kind, text) for kind, texts in kinds for text in texts.split()}
+
+
+def token_for(piece: str) -> Any:
+    """The token of any other piece, or None if the piece is a dotted name, a call or a subscript."""
+    if piece in _CONSTANTS:
+        return s.Literal(_CONSTANTS[piece])
+    if piece.isidentifier():
+        return s.Name(_identifier(piece))
+    first, last = piece[0], piece[-1]
+    if last in ")]":
+        return None
+    if last in "\"'" and len(piece) > 1:
+        return _string(piece)
+    if first.isdigit() or (first == "." and piece[1:2].isdigit()):
+        return s.Literal(_number(piece))
+    if first == "." and len(piece) > 1:
+        return Token("ATTRIBUTE", _identifier(piece[1:].strip()))
+    if piece.startswith("from") and piece.endswith("import") and not piece[4].isalnum():
+        return Token("FROM_IMPORT", "".join(piece[4:-6].split()))
+    words = piece.split()
+    if words[0] in ("def", "class") and words[-1].isidentifier():
+        return Token(words[0].upper(), _identifier(words[1]))
+    if words[0] in ("not", "is"):
+        return Token("INFIX", " ".join(words))
+    if "." in piece[1:]:
+        return None
+    raise Mistake("this string is never closed" if piece in "\"'" else f"`{piece}` cannot appear in Python code")
+
+
+def _identifier(text: str) -> str:
+    if text.isascii():
+        return text
+    from unicodedata import normalize
+
+    return normalize("NFKC", text)
+
+
+def _number(piece: str) -> int | float | complex:
+    if len(piece) > MAX_INTEGER_BITS // 4 and piece.isalnum():
+        raise Mistake(f"this integer is over the limit of {MAX_INTEGER_BITS} bits")
+    try:
+        if piece.isdigit() or piece[1:2] in tuple("xXoObB") or piece.replace("_", "").isdigit():
+            return int(piece, 0)
+        return complex(piece) if piece[-1] in "jJ" else float(piece)
+    except ValueError:
+        raise Mistake(f"`{piece}` is not a valid number") from None
+
+
+def _string(piece: str) -> s.Syntax:
+    quoted = piece.lstrip("rRbBuUfF")
+    prefix = piece[: -len(quoted)].lower()
+    if quoted[0] not in "\"'":
+        raise Mistake("this is not a valid prefix for a string")
+    text = quoted[3:-3] if quoted.startswith(quoted[0] * 3) else quoted[1:-1]
+    if "\\" in text and "r" not in prefix:
+        text = _ESCAPE.sub(_unescape, text)
+    return s.FormatString(((True, text),)) if "f" in prefix else s.String(text)
+
+
+_ESCAPE = re.compile(r"""\\(?:[\n\\'"abfnrtv]|[0-3][0-7][0-7]|[0-7][0-7]?|x..|u.{4}|U.{8}|N\{[ -|]*\})""")
+
+
+def _unescape(match: re.Match[str]) -> str:
+    try:
+        return match[0].encode("ascii").decode("unicode_escape")
+    except UnicodeError:
+        raise Mistake(f"`{match[0]}` is not a valid escape") from None

@@ -1,0 +1,211 @@
+"""Running Lark's LALR parser over one logical line, quickly, or again with the place of each node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+from lark.exceptions import UnexpectedToken
+from lark.parsers.lalr_analysis import IntParseTable, Reduce, Shift
+from lark.parsers.lalr_parser_state import ParseConf, ParserState
+
+from tvmscript.errors import Mistake, ScriptError, Span
+from tvmscript.grammar import reductions, tables
+from tvmscript.grammar import syntax as s
+from tvmscript.grammar.lexer import Token, fixed_tokens, pieces_pattern, token_for
+from tvmscript.nodes.paths import steps_from
+
+Reduction = Callable[[list[Any]], Any]
+_END: Any = Token("$END", "")
+
+
+class _Rule:
+    """What Lark's parser reads of a rule. Lark's own class is hashed in Python, at every reduction."""
+
+    __slots__ = ("expansion", "origin")
+
+    def __init__(self, origin: str, length: int) -> None:
+        self.origin = SimpleNamespace(name=origin)
+        self.expansion = (None,) * length
+
+
+class _Grammar:
+    def __init__(self) -> None:
+        data = tables.load()
+        self.tokens = fixed_tokens(data["literals"])
+        self.callbacks: dict[Any, Reduction] = {
+            _Rule(origin, length): getattr(reductions, alias or "first") for origin, length, alias in data["rules"]
+        }
+        rules = list(self.callbacks)
+        states: Any = []
+        for actions in data["states"]:
+            states.append({})
+            for target, symbols in actions:
+                states[-1].update(
+                    dict.fromkeys(symbols.split(), (Shift, target) if target >= 0 else (Reduce, rules[~target]))
+                )
+        starts = data["starts"].items()
+        self.table = IntParseTable(
+            states, {name: pair[0] for name, pair in starts}, {name: pair[1] for name, pair in starts}
+        )
+        self.line, self.expression = (ParseConf(self.table, self.callbacks, start) for start in ("line", "expression"))
+
+
+_grammar = cache(_Grammar)
+
+
+class Parser(dict[str, Any]):
+    """Parses lines, and remembers the token of each piece of text, so that a repeated call is parsed once."""
+
+    def __init__(self) -> None:
+        self._grammar = _grammar()
+        self._pieces = pieces_pattern(True).findall
+        self._lines: dict[str, list[s.Syntax]] = {}
+        self.update(self._grammar.tokens)
+
+    def __missing__(self, piece: str) -> Any:
+        token = token_for(piece)
+        if token is None:
+            if piece[-1] in ")]":
+                round_bracket, square_bracket = piece.find("("), piece.find("[")
+                cut = round_bracket if square_bracket < 0 or 0 <= round_bracket < square_bracket else square_bracket
+                pieces = [piece[:cut], piece[cut], *self._pieces(piece, cut + 1)]
+            else:
+                cut = piece.rindex(".")
+                pieces = [piece[:cut], piece[cut:]]
+            token = self._parse(self._grammar.expression, pieces)
+        self[piece] = token
+        return token
+
+    def _parse(self, start: ParseConf[int], pieces: list[str]) -> Any:
+        feed = ParserState(start, None).feed_token  # type: ignore[arg-type]
+        for piece in pieces:
+            if piece:
+                feed(self[piece])
+        return feed(_END, True)
+
+    def line(self, text: str, span: Span) -> list[s.Syntax]:
+        """The header and the simple statements of the logical line `text`, which stands at `span`."""
+        result = self._lines.get(text)
+        if result is None:
+            try:
+                result = self._lines[text] = self._parse(self._grammar.line, self._pieces(text))
+            except (UnexpectedToken, Mistake):
+                result = _reparse(text, span)
+        return result
+
+    def expression(self, text: str) -> s.Syntax:
+        """An expression that was written inside a string."""
+        try:
+            return self._parse(self._grammar.expression, self._pieces(text))  # type: ignore[no-any-return]
+        except UnexpectedToken:
+            raise Mistake(f"{text[:80]!r} is not an expression") from None
+
+
+def _reparse(text: str, span: Span) -> list[s.Syntax]:
+    keyword = text.split(None, 1)[0].partition("(")[0].partition("[")[0]
+    if keyword in ("match", "case") and ":" in text:
+        return [s.Clause(keyword, None), *([] if text.endswith(":") else [s.KeywordStatement("pass", None)])]
+    if keyword == "type" and "=" in text:
+        return [s.ExpressionStatement(s.Unsupported("`type`"))]
+    try:
+        return Places(span).line
+    except ScriptError as error:
+        return [s.Broken(error)]
+
+
+class Places:
+    """A logical line parsed with nothing shared, and the span of each of its nodes."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self._inner: dict[s.Syntax, tuple[int, int]] = {}
+        self._with_parentheses: dict[s.Syntax, tuple[int, int]] = {}
+        self._stack: list[tuple[int, int]] = []
+        grammar = _grammar()
+        callbacks = {rule: self._placing(callback) for rule, callback in grammar.callbacks.items()}
+        state = ParserState(ParseConf(grammar.table, callbacks, "line"), None)  # type: ignore[arg-type]
+        here, piece = (span.start, span.start), ""
+        try:
+            for match in pieces_pattern(False).finditer(span.source.text, span.start, span.end):
+                if match[1]:
+                    here, piece = match.span(1), match[1]
+                    token = grammar.tokens.get(piece) or token_for(piece)
+                    state.feed_token(token)
+                    self._push(token, here)
+            here, piece = (here[1], here[1] + 1), ""
+            self.line: list[s.Syntax] = state.feed_token(_END, True)
+        except UnexpectedToken as error:
+            raise ScriptError.at(Span(span.source, *here), _unexpected(piece, error.expected)) from None
+        except Mistake as mistake:
+            raise ScriptError.at(Span(span.source, *here), mistake.message, mistake.hint) from None
+
+    def _placing(self, callback: Reduction) -> Reduction:
+        def reduce(parts: list[Any]) -> Any:
+            place = (self._stack[-len(parts)][0], self._stack[-1][1])
+            del self._stack[-len(parts) :]
+            value = callback(parts)
+            self._push(value, place)
+            return value
+
+        return reduce
+
+    def _push(self, value: Any, place: tuple[int, int]) -> None:
+        self._stack.append(place)
+        if isinstance(value, s.Syntax):
+            self._inner.setdefault(value, place)
+            self._with_parentheses[value] = place
+
+    def of(self, node: s.Syntax, parentheses: bool = False) -> Span:
+        """Where a node of `self.line` stands."""
+        place = (self._with_parentheses if parentheses else self._inner).get(node)
+        if place is None:
+            # Nodes inside a chain of operators are made without a reduction of their own.
+            parts = [self.of(part, True) for part in _parts(node)]
+            start = parts[0].start
+            if isinstance(node, s.Unary):
+                start = self.span.source.text.rindex(node.operator, 0, start)
+            place = (start, parts[-1].end)
+        return Span(self.span.source, *place)
+
+
+def _parts(node: s.Syntax) -> list[s.Syntax]:
+    values = [item for _, value in steps_from(node) for item in (value if isinstance(value, list) else [value])]
+    return [value for value in values if isinstance(value, s.Syntax)]
+
+
+def locate(span: Span, trail: list[s.Syntax], statement: s.Syntax) -> Span:
+    """The place of the last node of `trail` that can be reached from `statement` through the nodes before it."""
+    try:
+        places = Places(span)
+    except ScriptError:
+        return span
+    node = statement
+    twin = next((line for line in places.line if line.__class__ is statement.__class__), None)
+    for wanted in trail:
+        stack = [(node, twin)]
+        while twin and stack:
+            candidate, other = stack.pop()
+            if candidate is wanted:
+                node, twin = candidate, other
+                break
+            stack += list(zip(_parts(candidate), _parts(other)))[::-1]  # type: ignore[arg-type]
+    return places.of(twin) if twin else span
+
+
+def _unexpected(piece: str, expected: Iterable[str]) -> str:
+    names = {
+        "COLON": "`:`",
+        "COMMA": "`,`",
+        "RPAR": "`)`",
+        "RSQB": "`]`",
+        "RBRACE": "`}`",
+        "IN": "`in`",
+        "ELSE": "`else`",
+    }
+    expected = set(expected)
+    wanted = "an expression" if "ATOM" in expected else "a name" if "NAME" in expected else None
+    wanted = wanted or " or ".join(name for key, name in names.items() if key in expected) or "the end of the line"
+    return f"expected {wanted}, found {f'`{piece[:40]}`' if piece else 'the end of the line'}"

@@ -1,0 +1,449 @@
+"""Reading the statements of a PrimFunc."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Mistake
+from tvmscript.grammar import syntax as s
+from tvmscript.grammar.evaluator import Reading, name_of
+from tvmscript.grammar.python_values import PYTHON_NAMES
+from tvmscript.grammar.reader import Reader
+from tvmscript.grammar.values import AlreadyReported, Builtin, MetaValue, name_variable
+from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, describe, is_constant
+from tvmscript.nodes.indexing import Slices, as_index, range_between
+from tvmscript.nodes.layouts import scalar_buffer
+from tvmscript.ops.intrinsics import as_operand, call_intrinsic
+from tvmscript.ops.values import as_attributes, as_prim_type, as_sequence, as_text, as_type
+from tvmscript.symbolic.regions import accessed_regions
+
+PRIM_FUNC = "a PrimFunc"
+NOTHING = ir.Evaluate(ir.IntImm(0))
+
+
+class Enclosure:
+    """What `with` can enter; as a plain statement it covers the rest of its suite. `value` is what `as` gets."""
+
+    description = "a scope"
+
+    def __init__(self, wrap: Callable[[ir.Body], ir.Body], value: Any = None) -> None:
+        self.wrap = wrap
+        self.value = value
+
+
+class BlockParts:
+    """A block whose header is still being read."""
+
+    description = "a block"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.suite: list[Any] | None = None
+        self.axes: list[ir.BlockAxis] = []
+        self.alloc_buffers: list[ir.Buffer] = []
+        self.match_buffers: list[ir.MatchBuffer] = []
+        self.declared: dict[str, Any] = {}
+
+
+class Loops(NamedTuple):
+    """The header of a `for`: loops with empty bodies, outermost first."""
+
+    nest: tuple[ir.For, ...]
+    is_grid: bool = False
+
+
+class Immutable(NamedTuple):
+    """The annotation `T.let[ty]`."""
+
+    ty: ir.Type | None
+
+
+class TirReader(Reader):
+    language = PRIM_FUNC
+
+    def __init__(
+        self,
+        reading: Reading,
+        outer: Callable[[str], Any],
+        private: bool = False,
+        s_tir: bool = False,
+        persistent: bool = False,
+    ) -> None:
+        super().__init__(reading, outer)
+        self.private, self.s_tir, self.persistent = private, s_tir, persistent
+        self.params: list[Any] = []
+        self.attrs: dict[str, Any] = {}
+        self.suite: list[Any] = []
+        self.blocks = [BlockParts("root")]
+        self.loops: dict[ir.Var, ir.For] = {}
+        self.threads: dict[ir.Var, str] = {}
+        self.matched: dict[ir.Var, ir.Expr] = {}
+        self._as_declared: dict[ir.Block, ir.Block] = {}
+
+    def signature(self, statement: s.Statement) -> tuple[tuple[Any, ...], ir.Type]:
+        self.span = statement.span
+        header = statement.syntax
+        return self.read_parameters(header, _parameter), as_type(
+            self.evaluate(header.returns)
+        ) if header.returns else ir.UNIT
+
+    def function(self, statement: s.Statement) -> ir.PrimFunc:
+        params, ret = self.signature(statement)
+        self.params += params
+        body = self._with_root(self.body(statement.body))
+        if self.matched and any(item in self.matched for item in ir.walk(body)):
+            body = ir.substitute(body, self.matched)
+        attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
+        release = self.reading.release.name
+        return ir.PrimFunc(
+            tuple(self.params), body, ret, attrs or None, self.s_tir, self.persistent, release, statement.span
+        )
+
+    def _with_root(self, body: ir.Body) -> ir.Body:
+        owned = tuple(self.blocks[0].alloc_buffers)
+        only = body[0] if len(body) == 1 else None
+        if not self.s_tir or (not owned and not self._as_declared):
+            return body
+        if not owned and isinstance(only, ir.Block) and not only.axes:
+            return (self._as_declared[only],)
+        return (ir.Block("root", alloc_buffers=owned, body=body, span=body[0].span),)
+
+    def body(self, statements: Sequence[s.Statement], block: BlockParts | None = None) -> ir.Body:
+        """Read a suite, whose names end with it."""
+        outer, mark, span = self.suite, self.scope.mark(), self.span
+        self.suite = suite = []
+        if block:
+            block.suite = suite
+        try:
+            self.read(statements)
+        finally:
+            self.suite, self.span = outer, span
+            self.scope.restore(mark)
+        for position in range(len(suite) - 1, -1, -1):
+            if suite[position].__class__ is Enclosure:
+                suite[position:] = suite[position].wrap(tuple(suite[position + 1 :]) or (NOTHING,))
+        return tuple(suite) or (NOTHING,)
+
+    def emit(self, statement: ir.Stmt) -> None:
+        if not (isinstance(statement, ir.Evaluate) and is_constant(statement.value, 0)):
+            self.suite.append(statement)
+
+    def call_function(self, function: ir.Expr, args: Sequence[Any]) -> ir.Expr:
+        if not isinstance(function, ir.GlobalVar):
+            raise Mistake(f"{describe(function)} cannot be called")
+        ret = getattr(function.ty, "ret", ir.ANY)
+        ty = ret if isinstance(ret, ir.PrimType) else ir.HANDLE if isinstance(ret, ir.AnyType) else ir.VOID
+        return ir.PrimCall(function, tuple([as_operand(arg) for arg in args]), ty)
+
+    def store(self, place: Any, value: Any) -> None:
+        if place.__class__ is not ir.BufferLoad:
+            if not isinstance(place, Slices):
+                raise Mistake(f"only an element of a buffer can be stored to, not {describe(place)}")
+            place = place.as_vector()
+        self.suite.append(ir.BufferStore(place.buffer, place.indices, cast(as_scalar(value), place.ty), self.span))
+
+    def bind_value(self, name: str, value: Any, ty: ir.Type | None = None) -> ir.Var:
+        """An immutable binding."""
+        value = as_operand(value)
+        if isinstance(value, ir.IntImm | ir.FloatImm) and isinstance(ty, ir.PrimType) and ty.kind == value.ty.kind:
+            value = cast(value, ty)
+        if isinstance(ty, ir.PrimType) and isinstance(value.ty, ir.PrimType) and value.ty not in (ty, ir.VOID):
+            raise Mistake(
+                f"`{name}` is declared {ty.dtype}, but its value is {value.ty.dtype}", "convert it with T.Cast"
+            )
+        var = ir.Var(name, ty or value.ty)
+        self.suite.append(ir.Bind(var, value, self.span))
+        return var
+
+    def new_scalar(self, name: str, ty: ir.PrimType, scope: str = "local") -> ir.BufferLoad:
+        """A mutable scalar, as the load that its name stands for."""
+        buffer = scalar_buffer(name, ty, scope)
+        self.suite.append(ir.AllocBuffer(buffer, None, self.span))
+        return ir.BufferLoad(buffer, (ir.IntImm(0),))
+
+    def _assign_name(self, name: str, value: Any) -> None:
+        is_number = isinstance(value, int | float | Slices) or isinstance(getattr(value, "ty", None), ir.PrimType)
+        current = self.scope.find(name)
+        if isinstance(value, MetaValue):
+            value = value.value
+            name_variable(getattr(value, "buffer", None), name)
+        elif isinstance(value, ir.Var) and not value.name:
+            if isinstance(current, ir.Var) and current in self.sizes and value in self.declarations:
+                if current.ty is not value.ty:
+                    raise Mistake(f"`{name}` is {current.dtype} in the signature, but {value.dtype} here")
+                value = current
+        elif is_number and (cell := _single_element(current)) and not isinstance(value, Slices):
+            self.store(cell, value)
+            return
+        elif is_number and not isinstance(value, Slices):
+            initial = as_scalar(value)
+            value = self.new_scalar(name, initial.ty)
+            self.store(value, initial)
+        elif isinstance(value, Enclosure):
+            self.suite.append(value)
+            value = value.value
+        elif isinstance(value, ir.Expr) and not isinstance(value, ir.Buffer | ir.GlobalVar):
+            value = self.bind_value(name, value)
+        elif isinstance(value, tuple | list):
+            for position, item in enumerate(value):
+                name_variable(item, f"{name}_{position}")
+        name_variable(value, name)
+        self.scope.bind(name, value)
+
+    def _assign(self, statement: s.Statement) -> None:
+        syntax = statement.syntax
+        if syntax.annotation:
+            self._declare(name_of(syntax.targets[0]), self.evaluate(syntax.annotation), syntax.value)
+            return
+        value = self.evaluate(syntax.value)
+        for whole in syntax.targets:
+            if whole.__class__ is s.Subscript:
+                self.store(self.evaluate(whole), value)
+                continue
+            is_meta = isinstance(value, MetaValue) and isinstance(whole, s.Display)
+            for target, part in self.unpack(whole, value.value if is_meta else value):
+                if isinstance(target, s.Subscript):
+                    self.store(self.evaluate(target), part)
+                else:
+                    self._assign_name(name_of(target), MetaValue(part) if is_meta else part)
+
+    def _declare(self, name: str, annotation: Any, initial: s.Syntax | None) -> None:
+        value = self.evaluate(initial) if initial else None
+        annotation = getattr(annotation, "annotation", annotation)
+        if isinstance(annotation, Immutable):
+            if initial is None:
+                raise Mistake("a T.let binding needs a value")
+            self.scope.bind(name, self.bind_value(name, value, annotation.ty))
+        elif isinstance(annotation, ir.Buffer) and initial is None:
+            self.suite.append(ir.AllocBuffer(annotation, None, self.span))
+            self._assign_name(name, annotation)
+        elif isinstance(ty := as_type(annotation), ir.PrimType):
+            cell = self.new_scalar(name, ty)
+            self.scope.bind(name, cell)
+            if initial:
+                self.store(cell, value)
+        else:
+            raise Mistake(
+                "a mutable scalar must be a number", f"bind anything else once, with `{name}: T.let[...] = ...`"
+            )
+
+    def _augment(self, statement: s.Statement) -> None:
+        syntax = statement.syntax
+        current = self.evaluate(syntax.target)
+        value = self.operate(syntax.operator, _single_element(current) or current, self.evaluate(syntax.value))
+        if isinstance(syntax.target, s.Subscript):
+            self.store(current, value)
+        else:
+            self._assign_name(name_of(syntax.target), value)
+
+    def _expression(self, statement: s.Statement) -> None:
+        value = self.evaluate(statement.syntax.value)
+        if value is None:
+            return
+        if isinstance(value, Enclosure):
+            self.suite.append(value)
+        elif isinstance(value, BlockParts):
+            raise Mistake("a block needs `with`", f'write `with T.sblock("{value.name}"):`')
+        elif isinstance(value, ir.Expr | int | float) and not isinstance(value, ir.Variable):
+            self.emit(ir.Evaluate(as_operand(value), self.span))
+        elif not isinstance(value, str | ir.Variable | MetaValue) and value is not ...:
+            raise Mistake(f"{describe(value)} does nothing as a statement")
+
+    def _for(self, statement: s.Statement) -> None:
+        syntax, mark = statement.syntax, self.scope.mark()
+        try:
+            loops = self._loop_header(syntax)
+        except (Mistake, AlreadyReported) as failure:
+            self.report(failure, statement)
+            loops = Loops(())
+        self.loops.update([(loop.var, loop) for loop in loops.nest])
+        body = self.body(statement.body)
+        self.scope.restore(mark)
+        for loop in reversed(loops.nest):
+            body = (
+                ir.For(
+                    loop.var,
+                    loop.min,
+                    loop.extent,
+                    body,
+                    loop.kind,
+                    loop.thread,
+                    loop.annotations,
+                    loop.step,
+                    self.span,
+                ),
+            )
+        self.suite += body
+        if statement.orelse:
+            raise Mistake("a loop in a PrimFunc cannot have an `else`")
+
+    def _loop_header(self, syntax: s.For) -> Loops:
+        iterable = syntax.iterable
+        if isinstance(iterable, s.Call) and self.evaluate(iterable.function) in (PYTHON_NAMES["range"], range):
+            loops = self.evaluate(s.Call(s.Literal(RANGE), iterable.arguments))
+        else:
+            loops = self.evaluate(iterable)
+        if not isinstance(loops, Loops):
+            raise Mistake("a loop in a PrimFunc goes over range(...), T.grid(...), or T.serial(...) and its kin")
+        variables = [loop.var for loop in loops.nest]
+        is_many = len(variables) != 1 or (loops.is_grid and isinstance(syntax.target, s.Display))
+        for target, value in self.unpack(syntax.target, variables if is_many else variables[0]):
+            self._assign_name(name_of(target), value)
+        return loops
+
+    def _clause(self, statement: s.Statement) -> None:
+        keyword = statement.syntax.keyword
+        if keyword == "with":
+            self._with(statement)
+            return
+        if keyword not in ("if", "elif", "while"):
+            self._refuse(statement)
+        condition = self.evaluate(statement.syntax.value)
+        if keyword == "while":
+            self.suite.append(ir.While(as_scalar(condition), self.body(statement.body), self.span))
+        elif isinstance(condition, ir.Expr):
+            condition, then = as_scalar(condition), self.body(statement.body)
+            self.suite.append(
+                ir.IfThenElse(condition, then, self.body(statement.orelse) if statement.orelse else (), self.span)
+            )
+        else:
+            self.read(statement.body if condition else statement.orelse)
+
+    def _with(self, statement: s.Statement) -> None:
+        value = statement.syntax.value
+        items = value.items if isinstance(value, s.Display) else [value]
+        item, mark = items[0], self.scope.mark()
+        entered = self.evaluate(item.value if isinstance(item, s.Alias) else item)
+        inner = statement.body
+        if len(items) > 1:
+            inner = [s.Statement(s.Clause("with", s.Display("(", items[1:])), statement.span)]
+            inner[0].body = statement.body
+        if isinstance(entered, BlockParts):
+            self._block(entered, inner)
+            return
+        if not isinstance(entered, Enclosure):
+            raise Mistake(f"`with` cannot enter {describe(entered)}")
+        for target, part in self.unpack(item.target, entered.value) if isinstance(item, s.Alias) else ():
+            self._assign_name(name_of(target), part)
+        self.suite += entered.wrap(self.body(inner))
+        self.scope.restore(mark)
+
+    def _block(self, parts: BlockParts, statements: Sequence[s.Statement]) -> None:
+        self.blocks.append(parts)
+        try:
+            body = self.body(statements, parts)
+        finally:
+            self.blocks.pop()
+        given = parts.declared.get
+        block = declared = ir.Block(
+            parts.name,
+            tuple(parts.axes),
+            given("where"),
+            tuple(parts.alloc_buffers),
+            tuple(parts.match_buffers),
+            given("reads", ()),
+            given("writes", ()),
+            given("sblock_attr"),
+            given("init"),
+            body,
+            self.span,
+        )
+        if self.s_tir and not ("reads" in parts.declared and "writes" in parts.declared):
+            reads, writes = accessed_regions(block)
+            block = block.replace(reads=given("reads", reads), writes=given("writes", writes))
+        self._as_declared[block] = declared
+        self.suite.append(block)
+
+    def block_header(self, what: str) -> BlockParts:
+        """The block in whose own suite the current statement stands."""
+        if self.blocks[-1].suite is not self.suite:
+            raise Mistake(f"{what} must stand directly in its block, under `with T.sblock(...):`")
+        return self.blocks[-1]
+
+    def _return(self, statement: s.Statement) -> None:
+        value = self.evaluate(statement.syntax.value) if statement.syntax.value else None
+        if self.macro_result is not None:
+            self.macro_result.append(value)
+        elif value is None:
+            raise Mistake("`return` in a PrimFunc needs a value")
+        else:
+            self.suite.append(ir.Return(as_operand(value), self.span))
+
+    def _assert(self, statement: s.Statement) -> None:
+        syntax = statement.syntax
+        condition = as_condition(self.evaluate(syntax.condition))
+        message, kind = self.evaluate(syntax.message) if syntax.message else "", "RuntimeError"
+        if isinstance(message, tuple) and len(message) == 2:
+            kind, message = message
+        self.suite.append(assertion(self, condition, message, kind))
+
+    def _keyword(self, statement: s.Statement) -> None:
+        keyword = statement.syntax.keyword
+        if keyword in ("break", "continue"):
+            self.suite.append(ir.Evaluate(call_intrinsic(f"{keyword}_loop", ()), self.span))
+        else:
+            self._refuse(statement)
+
+    rules = {
+        s.Assign: _assign,
+        s.Augmented: _augment,
+        s.ExpressionStatement: _expression,
+        s.For: _for,
+        s.Clause: _clause,
+        s.Return: _return,
+        s.Assert: _assert,
+        s.KeywordStatement: _keyword,
+        s.Def: lambda self, statement: self.define_macro(statement, self.decoration(statement)),
+    }
+
+
+def assertion(reader: TirReader, condition: Any, message: Any, kind: Any) -> ir.Assert:
+    parts = [part if isinstance(part, ir.MetadataRef) else ir.StringImm(as_text(part)) for part in as_sequence(message)]
+    return ir.Assert(as_condition(condition), tuple(parts), as_text(kind), reader.span)
+
+
+def loop(
+    kind: str, start: Any, stop: Any, step: Any = None, annotations: Any = None, dtype: Any = None, thread: Any = None
+) -> ir.For:
+    """A loop without a body. Its variable has the type of the wider bound."""
+    if stop is None and isinstance(start, ir.Expr) and not dtype:
+        domain = ir.Range(ir.IntImm(0, as_index(start).ty), start)
+    else:
+        domain = range_between(*((0, start) if stop is None else (start, stop)))
+    ty = as_prim_type(dtype) if dtype else domain.min.ty
+    if not ty.is_integer or not ty.is_scalar:
+        raise Mistake(f"a loop counts with an integer, not with dtype {ty.dtype}")
+    step = None if step is None or is_constant(as_index(step), 1) else cast(as_index(step), ty)
+    return ir.For(
+        ir.Var("", ty),
+        cast(domain.min, ty),
+        cast(domain.extent, ty),
+        (),
+        kind,
+        thread,
+        as_attributes(annotations),
+        step,
+    )
+
+
+def _range(reader: TirReader, start: Any, stop: Any = None, step: Any = None, **options: Any) -> Loops:
+    return Loops((loop("serial", start, stop, step, **options),))
+
+
+RANGE = Builtin("range", _range)
+
+
+def _parameter(name: str, annotation: Any) -> ir.Var | ir.Buffer:
+    if isinstance(annotation, ir.Buffer):
+        return annotation.replace(name=name)
+    return ir.Var(name, as_type(annotation))
+
+
+def _single_element(value: Any) -> ir.BufferLoad | None:
+    """The element that assignment to a name stores to, if the name is a mutable scalar or a buffer of one."""
+    buffer = value.buffer if isinstance(value, ir.BufferLoad) else value
+    if isinstance(buffer, ir.Buffer) and len(buffer.shape) == 1 and is_constant(buffer.shape[0], 1):
+        return ir.BufferLoad(buffer, (ir.IntImm(0),))
+    return None

@@ -1,0 +1,148 @@
+"""Values that exist only while a script is read: namespaces, their functions, and scopes of names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Mistake, did_you_mean
+
+MISSING: Any = object()
+
+
+class AlreadyReported(Exception):
+    """A statement failed only because an earlier one did."""
+
+
+class Unavailable:
+    """Stands for a name whose value a reader cannot have. Without a `reason`, its statement has had an error."""
+
+    def __init__(self, reason: str | None = None, hint: str | None = None) -> None:
+        self.reason = reason
+        self.hint = hint
+
+    def error(self, name: str) -> Exception:
+        return Mistake(f"`{name}` {self.reason}", self.hint) if self.reason else AlreadyReported()
+
+
+FAILED = Unavailable()
+
+
+class SizeName(NamedTuple):
+    """`TypeVar("n")`: each function that mentions it gets a symbolic size of its own."""
+
+    name: str
+
+
+class MetaValue:
+    """`T.meta_var(value)`: assignment gives the value a name and adds nothing to the program."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Builtin:
+    """A function of a namespace; `function` takes the reader first.
+
+    A `pure` one depends only on its arguments and adds nothing to the program. One with a `language` works only in
+    functions of that language. One with a `denoted_type` can stand, uncalled, for that type.
+    """
+
+    def __init__(
+        self, name: str, function: Callable[..., Any], pure: bool = True, language: str = "", **extras: Any
+    ) -> None:
+        self.name = name
+        self.description = f"the function {name}"
+        self.function = function
+        self.pure = pure
+        self.language = language
+        self.subscript: Callable[..., Any] | None = None
+        self.members: Callable[[str], Any] | None = None
+        vars(self).update(extras)
+
+
+class Namespace:
+    """`T`, `R`, `I`, or a part of one. `find` makes the members that follow a pattern, and `more` lists them."""
+
+    def __init__(
+        self, name: str, find: Callable[[str], Any] = lambda _: None, more: Callable[[], Iterable[str]] = tuple
+    ) -> None:
+        self.name = name
+        self.description = f"the namespace {name}"
+        self.members: dict[str, Any] = {}
+        self.find = find
+        self.more = more
+
+    def member(self, name: str) -> Any:
+        found = self.members.get(name)
+        if found is None:
+            found = self.find(name)
+            if found is None:
+                hint = did_you_mean(name, [*self.members, *self.more()], f"{self.name}.")
+                raise Mistake(f"{self.name} has no member `{name}`", hint)
+        return found
+
+    def define(self, names: str = "", **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+        """Decorates a function to make it a member, under its own name or under `names`. See `Builtin`."""
+
+        def add(function: Callable[..., Any]) -> Callable[..., Any]:
+            for name in names.split() or [function.__name__]:
+                self.members[name] = Builtin(f"{self.name}.{name}", function, **options)
+            return function
+
+        return add
+
+    def part(self, name: str, **options: Any) -> Namespace:
+        return self.members.setdefault(name, Namespace(f"{self.name}.{name}", **options))  # type: ignore[no-any-return]
+
+
+def name_variable(variable: Any, name: str) -> None:
+    """Give a variable the name to which it is first assigned. Nothing outside the reader has seen it yet."""
+    if isinstance(variable, ir.Variable) and not variable.name:
+        object.__setattr__(variable, "name", name)
+
+
+class Scope:
+    """Names in a function. Suites inside it are entered with `mark` and left with `restore`.
+
+    `memo` has the values of types and literals that were evaluated here, and is dropped when a name that they use changes.
+    """
+
+    def __init__(self, outer: Callable[[str], Any], names: dict[str, Any] | None = None) -> None:
+        self.outer = outer
+        self.names = names or {}
+        self.memo: dict[Any, Any] = {}
+        self.watched: set[str] = set()
+        self._undo: list[tuple[str, Any]] = []
+
+    def find(self, name: str) -> Any:
+        value = self.names.get(name, MISSING)
+        return self.outer(name) if value is MISSING else value
+
+    def bind(self, name: str, value: Any) -> None:
+        if name in self.watched:
+            self.forget()
+        self._undo.append((name, self.names.get(name, MISSING)))
+        self.names[name] = value
+
+    def forget(self) -> None:
+        self.memo.clear()
+        self.watched.clear()
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def restore(self, mark: int) -> dict[str, Any]:
+        """Undo the bindings made since `mark`, and return the last value of each."""
+        dropped: dict[str, Any] = {}
+        while len(self._undo) > mark:
+            name, value = self._undo.pop()
+            dropped.setdefault(name, self.names[name])
+            if value is MISSING:
+                del self.names[name]
+            else:
+                self.names[name] = value
+        if not self.watched.isdisjoint(dropped):
+            self.forget()
+        return dropped
