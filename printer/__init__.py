@@ -1,0 +1,48 @@
+"""IR to Docs to text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.limits import deep_work
+from tvmscript.printer import buffers, expressions, modules, relax, statements  # noqa: F401  (each adds its rules)
+from tvmscript.printer.docs import StmtDoc
+from tvmscript.printer.docsifier import Frame, IRDocsifier, rule
+from tvmscript.printer.options import make_options
+from tvmscript.printer.rendering import Layout, PlacingRenderer, Renderer
+from tvmscript.releases import release_named
+
+__all__ = ["Frame", "IRDocsifier", "Layout", "layout", "rule", "script"]
+
+
+def _docsify(node: ir.Node, release: str | None, options: dict[str, Any], traced: bool) -> tuple[Any, StmtDoc]:
+    settings, cls = make_options(**options), IRDocsifier
+    if traced or settings.needs_places:
+        from tvmscript.printer.tracing import TracingDocsifier as cls
+    docsifier = cls(node, settings, release_named(release or getattr(node, "release", None)))
+    return docsifier, modules.whole_text(docsifier)
+
+
+def layout(node: ir.Node, release: str | None = None, **options: Any) -> Layout:
+    """The text of `script`, with the place in it of each access path."""
+    with deep_work:
+        docsifier, doc = _docsify(node, release, options, True)
+        return PlacingRenderer(docsifier.options.indent_spaces).layout(doc)
+
+
+def script(node: ir.Node, release: str | None = None, **options: Any) -> str:
+    """TVMScript for `node`. The options are the fields of `Options`."""
+    with deep_work:
+        docsifier, doc = _docsify(node, release, options, False)
+        settings, underlines = docsifier.options, []
+        if settings.needs_places:
+            placed = PlacingRenderer(settings.indent_spaces).layout(doc)
+            text, underlines = placed.text, [placed.place(path) for path in docsifier.underlined]
+        else:
+            text = Renderer(settings.indent_spaces).render(doc)
+    if not underlines and not settings.print_line_numbers:
+        return text
+    from tvmscript.printer.excerpts import decorate
+
+    return decorate(text, underlines, settings.print_line_numbers, settings.num_context_lines)

@@ -1,0 +1,158 @@
+"""Rules for modules and plain data, and what surrounds any printed node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.printer import docs as D
+from tvmscript.printer.docs import LiteralDoc
+from tvmscript.printer.docsifier import IRDocsifier, rule
+
+CONSTANT_KEY = "ir.GenericConst"
+_RELAX_NODES = (
+    ir.Call,
+    ir.Tuple,
+    ir.TupleGetItem,
+    ir.Constant,
+    ir.ShapeExpr,
+    ir.If,
+    ir.SeqExpr,
+    ir.Binding,
+    ir.BindingBlock,
+)
+_SECTION_ORDER = {ir.PrimFunc: 0, ir.ExternFunc: 1, ir.Function: 2}
+
+
+def whole_text(d: IRDocsifier) -> D.StmtDoc:
+    """The root's Doc, after the declarations of its free variables, and with the metadata that it needs."""
+    root = d.root
+    is_scalar = isinstance(root, ir.Expr) and isinstance(root.ty, ir.PrimType | ir.PointerType | ir.StringType)
+    is_relax = isinstance(root, _RELAX_NODES) or (isinstance(root, ir.Type | ir.Expr) and not is_scalar)
+    with d.frame(None, "relax" if is_relax else "tirx") as frame:
+        doc = d.doc(root)
+    if isinstance(doc, D.ExprDoc):
+        body = [*frame.statements * d.options.verbose_expr, D.ExprStmtDoc(doc)]
+    else:
+        body = [*frame.statements, doc]
+    if isinstance(root, ir.IRModule | ir.PrimFunc | ir.Function):
+        body[:0] = [*d.header(), *type_var_declarations(d, d.type_vars)]
+    if d.type_vars and d.options.use_pep695:
+        body[:0] = [D.ExprStmtDoc(D.IdDoc("__future__ import annotations"), keyword="from"), D.CommentDoc("")]
+    if d.stored_constants:
+        from tvmscript.metadata import encode
+
+        text = encode(CONSTANT_KEY, d.stored_constants).replace('"', '\\"')
+        body.insert(
+            2 * d.options.use_pep695 * bool(d.type_vars),
+            D.AssignDoc(D.IdDoc("metadata"), D.IdDoc("tvm.ir.load_json")(D.IdDoc(f'"""{text}"""'))),
+        )
+    if d.omits_metadata:
+        body.append(D.CommentDoc("Metadata omitted. Use show_meta=True in script() method to show it."))
+    return D.StmtBlockDoc(body)
+
+
+def type_var_declarations(d: IRDocsifier, names: Iterable[str]) -> list[D.StmtDoc]:
+    if d.options.use_pep695:
+        return []
+    return [D.AssignDoc(D.IdDoc(name), D.IdDoc("TypeVar")(LiteralDoc(name))) for name in names]
+
+
+def declare_type_vars(d: IRDocsifier, function: D.FunctionDoc, sizes: Iterable[ir.Var]) -> list[str]:
+    """Note the symbolic sizes of a function's signature, and return their names."""
+    names = sorted([d.variables[size].text for size in sizes])
+    d.type_vars.update(dict.fromkeys(names))
+    if d.options.use_pep695:
+        function.type_params = names
+    return names
+
+
+def function_name(d: IRDocsifier, function: ir.PrimFunc | ir.Function) -> str:
+    name, d.function_name = d.function_name, None
+    symbol = (function.attrs or {}).get("global_symbol")
+    return name or (symbol if isinstance(symbol, str) and is_plain_name(symbol) else "main")
+
+
+def is_plain_name(name: str) -> bool:
+    from keyword import iskeyword
+
+    from tvmscript.printer.docsifier import legal_name
+
+    return legal_name(name) == name and not iskeyword(name)
+
+
+def metadata_entry(key: str, index: int) -> D.ExprDoc:
+    return D.IndexDoc(D.IndexDoc(D.IdDoc("metadata"), [LiteralDoc(key)]), [LiteralDoc(index)])
+
+
+@rule(ir.IRModule)
+def _module(d: IRDocsifier, module: ir.IRModule) -> D.Doc:
+    with d.frame(module, "ir") as frame:
+        name = d.unique_name(d.function_name or "Module")
+        d.define_as(ir.IRModule, D.IdDoc(name))
+        for key, value in (("module_attrs", module.attrs), ("module_global_infos", module.global_infos)):
+            if value:
+                frame.statements.append(D.ExprStmtDoc(d.I[key](d.doc(value))))
+        for key in sorted(
+            module.functions, key=lambda key: (key == "main", _SECTION_ORDER.get(type(module[key]), 3), key)
+        ):
+            d.function_name = key
+            doc = d.doc(module[key])
+            frame.statements.append(D.AssignDoc(D.IdDoc(key), doc) if isinstance(doc, D.ExprDoc) else doc)
+    return D.ClassDoc(name, d.I["ir_module"], frame.statements)
+
+
+@rule(ir.GlobalVar)
+def _global_var(d: IRDocsifier, var: ir.GlobalVar) -> D.Doc:
+    module = d.variables.get(ir.IRModule)
+    return module.attr(var.name) if module and var.name in d.root else d.I["GlobalVar"](LiteralDoc(var.name))
+
+
+@rule(ir.MetadataRef)
+def _metadata_ref(d: IRDocsifier, ref: ir.MetadataRef) -> D.Doc:
+    d.omits_metadata = True
+    return metadata_entry(ref.key, ref.index)
+
+
+@rule(type(None), bool, int, str)
+def _literal(d: IRDocsifier, value: Any) -> D.Doc:
+    return LiteralDoc(value)
+
+
+@rule(float)
+def plain_float(d: IRDocsifier, value: float) -> D.ExprDoc:
+    return LiteralDoc(value) if value - value == 0 else D.IdDoc("float")(LiteralDoc(value))
+
+
+@rule(tuple, list)
+def _sequence(d: IRDocsifier, items: tuple[Any, ...]) -> D.Doc:
+    return D.ListDoc(d.docs(items))
+
+
+@rule(dict)
+def _dictionary(d: IRDocsifier, entries: dict[str, Any]) -> D.Doc:
+    return D.DictDoc([(LiteralDoc(key), d.doc(entries[key])) for key in sorted(entries)])
+
+
+@rule(ir.Target)
+def _target(d: IRDocsifier, target: ir.Target) -> D.Doc:
+    return d.T["target"](d.doc(target.config))
+
+
+@rule(ir.VDevice)
+def _vdevice(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
+    config = d.doc(device.target.config, device.target) if device.target else LiteralDoc(None)
+    return d.I["vdevice"](config, *d.docs((device.id, device.scope)))
+
+
+@rule(ir.DeviceMesh)
+def _mesh(d: IRDocsifier, mesh: ir.DeviceMesh) -> D.Doc:
+    if d.token == "relax" and mesh.label and ir.IRModule in d.variables:
+        return LiteralDoc(mesh.label)
+    ends = (mesh.devices[0], mesh.devices[-1] + 1) if mesh.is_range and mesh.devices else ()
+    devices = d.I["Range"](*map(LiteralDoc, ends)) if ends else d.doc(mesh.devices)
+    return d.R["device_mesh"](D.TupleDoc(d.docs(mesh.shape)), devices)
+
+
+rule(ir.DummyGlobalInfo)(lambda d, info: d.I["dummy_global_info"]())

@@ -1,0 +1,109 @@
+"""A docsifier that also puts access paths on Docs, for underlines, annotations and diffs.
+
+Rules never name fields. The path of a part is found by looking for that very object in the node being printed.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from copy import copy
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.nodes.paths import AccessPath, steps_from
+from tvmscript.printer.docs import ExprDoc, StmtDoc
+from tvmscript.printer.docsifier import Frame, IRDocsifier
+from tvmscript.printer.options import Options
+from tvmscript.releases import Release
+
+_SEARCH_LIMIT = 2000
+
+
+class _Visit:
+    """A node being printed. `parts` has the paths, not yet claimed, of the values directly inside it."""
+
+    def __init__(self, value: Any, path: AccessPath | None) -> None:
+        self.value = value
+        self.path = path
+        self.parts: dict[int, deque[AccessPath]] = {}
+        self.inner: dict[int, _Visit] = {id(value): self}
+        self._unopened = deque([self])
+        if path is not None:
+            self._children: list[tuple[Any, AccessPath]] = []
+            self._collect(value, path)
+
+    def _collect(self, value: Any, path: AccessPath) -> None:
+        for step, part in steps_from(value):
+            inner = AccessPath(path, step)
+            self.parts.setdefault(id(part), deque()).append(inner)
+            if isinstance(part, tuple | dict):
+                self._collect(part, inner)
+            elif isinstance(part, ir.Node) and part.child_fields:
+                self._children.append((part, inner))
+
+    def claim(self, value: Any) -> AccessPath | None:
+        paths = self.parts.get(id(value))
+        return None if not paths else paths.popleft() if len(paths) > 1 else paths[0]
+
+    def descend_to(self, owner: Any) -> _Visit | None:
+        """The visit of a node inside this one, found breadth first; later searches go on where this one stops."""
+        budget = _SEARCH_LIMIT
+        while id(owner) not in self.inner and self._unopened and self.path is not None and budget:
+            budget -= 1
+            for part, path in self._unopened.popleft()._children:
+                if id(part) not in self.inner:
+                    self._unopened.append(self.inner.setdefault(id(part), _Visit(part, path)))
+        return self.inner.get(id(owner))
+
+
+class TracingDocsifier(IRDocsifier):
+    def __init__(self, root: Any, options: Options, release: Release) -> None:
+        super().__init__(root, options, release)
+        self.underlined = list(options.path_to_underline or ())
+        self._underlined_objects = {id(item) for item in options.obj_to_underline or ()}
+        self._notes = dict(options.path_to_annotate or {})
+        self._object_notes = {id(item): note for item, note in (options.obj_to_annotate or {}).items()}
+        self._visits = [_Visit(None, None)]
+        self._visits[0].parts[id(root)] = deque([AccessPath()])
+        self._waiting: list[str] = []
+
+    def _path_of(self, value: Any, owner: Any) -> AccessPath | None:
+        visit = self._visits[-1] if owner is None else self._visits[-1].descend_to(owner)
+        return visit and visit.claim(value)
+
+    def doc(self, value: Any, owner: Any = None) -> Any:
+        path = self._path_of(value, owner)
+        # What a rule made up, such as `min + extent`, may still hold parts of the node being printed.
+        self._visits.append(self._visits[-1] if path is None else _Visit(value, path))
+        outer_notes, self._waiting = self._waiting, []
+        try:
+            return self._mark(super().doc(value), value, path)
+        finally:
+            self._waiting = outer_notes + self._waiting
+            self._visits.pop()
+
+    def docs(self, values: Iterable[Any], owner: Any = None) -> list[Any]:
+        return [self.doc(value, owner) for value in values]
+
+    def placed(self, doc: Any, value: Any, owner: Any = None) -> Any:
+        return self._mark(doc, value, self._path_of(value, owner))
+
+    def define(self, variable: Any, frame: Frame | None = None, owner: Any = None) -> ExprDoc:
+        return self.placed(super().define(variable, frame), variable, owner)  # type: ignore[no-any-return]
+
+    def remember(self, node: Any, doc: ExprDoc) -> ExprDoc:
+        return doc
+
+    def _mark(self, doc: Any, value: Any, path: AccessPath | None) -> Any:
+        if path is not None:
+            doc = copy(doc) if isinstance(doc, ExprDoc) else doc
+            doc.paths += (path,)
+            if id(value) in self._underlined_objects:
+                self.underlined.append(path)
+            self._waiting += filter(None, (self._notes.pop(path, None), self._object_notes.pop(id(value), None)))
+        if self._waiting and isinstance(doc, StmtDoc):
+            # A note on an expression goes to the statement around it.
+            doc.comment = "\n".join([*filter(None, [doc.comment]), *self._waiting])
+            self._waiting = []
+        return doc
