@@ -1,0 +1,5 @@
+import sys
+
+from tvmscript.cli import main
+
+sys.exit(main())

@@ -1,0 +1,53 @@
+"""The `tvmscript` command. Each subcommand is a module with `configure(parser)` and `main(arguments)`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from tvmscript.errors import RunError, ScriptError, printable
+
+FINE, FOUND_SOMETHING, WRONG_CALL, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 130, 141
+_COMMANDS = {
+    "show": "print the scripts in a file",
+    "check": "report the mistakes in scripts",
+    "diff": "show what changed between scripts",
+    "run": "run a function on seeded or given inputs",
+    "upgrade": "rewrite scripts in place for a newer release",
+    "build": "compile a script, and write out any stage",
+}
+
+
+class UsageError(Exception):
+    """The command line asks for something that is not there."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="tvmscript", description="Parse, print, diff and run TVMScript without TVM.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary in _COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if argv and argv[0] == name:
+            command = import_module(f"{__name__}.{name}")
+            command.configure(subparser)
+    arguments = parser.parse_args(argv)
+    try:
+        status: int = command.main(arguments)
+        sys.stdout.flush()
+        return status
+    except (ScriptError, RunError) as error:
+        print(error if isinstance(error, ScriptError) else f"error: {error}", file=sys.stderr)
+        return FOUND_SOMETHING
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (OSError, UsageError) as error:
+        reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        print(f"error: {printable(reason)}", file=sys.stderr)
+        return WRONG_CALL
+    except KeyboardInterrupt:
+        return INTERRUPTED
