@@ -34,12 +34,16 @@ def _buffer(d: IRDocsifier, buffer: ir.Buffer) -> D.Doc:
     return doc.attr("source") if buffer in d.scalars else doc
 
 
-def element(d: IRDocsifier, buffer: ir.Buffer, indices: Sequence[ir.Expr], sliced: bool = False) -> D.ExprDoc:
-    """An access. With `sliced`, a vector of evenly spaced indices is written as a slice."""
-    if buffer in d.scalars and is_constant(indices[0], 0) and indices[0].ty is ir.INT32:
+def element(d: IRDocsifier, buffer: ir.Buffer, indices: Sequence[ir.Expr], is_store: bool = False) -> D.ExprDoc:
+    """An access. In a store, a vector of evenly spaced indices is written as a slice."""
+    if (
+        (buffer in d.scalars or (is_store and is_scalar(buffer)))
+        and is_constant(indices[0], 0)
+        and indices[0].ty is ir.INT32
+    ):
         return d.placed(_name(d, buffer), buffer)  # type: ignore[no-any-return]
     name, last = d.doc(buffer), indices[-1] if indices else None
-    if not (sliced and isinstance(last, ir.Ramp) and isinstance(last.stride, ir.IntImm) and last.stride.value):
+    if not (is_store and isinstance(last, ir.Ramp) and isinstance(last.stride, ir.IntImm) and last.stride.value):
         return D.IndexDoc(name, d.docs(indices))
     outer, start = d.docs(indices[:-1]), d.doc(last.base, last)
     stop = d.doc(last.base + lanes_expr(last.lanes, last.scalable) * last.stride)
@@ -105,10 +109,11 @@ def buffer_call(
     if quote or buffer.dtype != d.options.buffer_dtype:
         args.append(d.placed(LiteralDoc(buffer.dtype), buffer.element, buffer))
     keywords: dict[str, D.ExprDoc] = {}
+    size_type = buffer.index_type if buffer.shape else ir.INT32
     if data is not None:
         keywords["data"] = parts.doc(data) if parts.is_new(data) else d.doc(data)
     if buffer.strides:
-        stride_type = buffer.index_type if function == "match_buffer" else ir.INT32
+        stride_type = size_type if function == "match_buffer" else ir.INT32
         strides = [
             LiteralDoc(step.name)  # type: ignore[attr-defined]
             if parts.stands_for(
@@ -118,7 +123,7 @@ def buffer_call(
             for at, step in enumerate(buffer.strides)
         ]
         keywords["strides"] = d.placed(D.TupleDoc(strides), buffer.strides, buffer)
-    implied = parts.stands_for(buffer.elem_offset, buffer.index_type, lambda name: name.attr("elem_offset"))
+    implied = parts.stands_for(buffer.elem_offset, size_type, lambda name: name.attr("elem_offset"))
     if not implied and (buffer.elem_offset is not None or buffer.offset_factor != 1):
         keywords["elem_offset"] = parts.doc(buffer.elem_offset or ir.IntImm(0, buffer.index_type))
     if buffer.scope != getattr(data and data.ty, "scope", "global") or buffer.scope != "global":

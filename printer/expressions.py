@@ -119,7 +119,7 @@ rule(ir.TupleType)(lambda d, ty: d.T["Tuple"](*d.docs(ty.fields)) if ty.fields e
 
 def stop_of(span: Any) -> ir.Expr:
     """The end of a range or a loop, which prints in place of its extent."""
-    return span.extent if is_constant(span.min, 0) and span.min.ty is span.extent.ty else span.min + span.extent  # type: ignore[no-any-return]
+    return span.extent if is_constant(span.min, 0) else span.min + span.extent  # type: ignore[no-any-return]
 
 
 @rule(ir.PointerType)

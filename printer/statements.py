@@ -52,7 +52,7 @@ def _store(d: IRDocsifier, store: ir.BufferStore) -> D.Doc:
     if store.buffer not in d.variables:
         d.doc(store.buffer)  # An undeclared one is declared before those in the value.
     value = d.doc(store.value)
-    return D.AssignDoc(element(d, store.buffer, store.indices, sliced=True), value)
+    return D.AssignDoc(element(d, store.buffer, store.indices, is_store=True), value)
 
 
 @rule(ir.Evaluate)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
@@ -35,7 +37,7 @@ class RelaxReader(Reader):
     integer = ir.INT64
 
     def __init__(self, reading: Reading, outer: Callable[[str], Any], private: bool = False, pure: bool = True) -> None:
-        super().__init__(reading, outer)
+        super().__init__(reading, outer if reading.check else partial(self._outer_or_global, outer))
         self.private, self.pure = private, pure
         self.attrs: dict[str, Any] = {}
         self.visible: dict[ir.Var, ir.Expr] = {}
@@ -56,8 +58,8 @@ class RelaxReader(Reader):
         params, ret = self.signature(statement)
         for ty in dict.fromkeys([param.ty for param in params]):
             self._expose(ty)
-        self.visible.update(zip(params, params))
         visible = dict(self.visible)
+        self.visible.update(zip(params, params))
         if not self.read(statement.body):
             raise AlreadyReported
         if self.result is None:
@@ -68,6 +70,17 @@ class RelaxReader(Reader):
         body = ir.SeqExpr(tuple(self.blocks), self.result, self.span)
         ret = inferred if contains(ret, inferred) else ret
         return ir.Function(params, body, ret, self.pure, attrs or None, self.reading.release.name, statement.span)
+
+    def _outer_or_global(self, outer: Callable[[str], Any], name: str) -> Any:
+        """A function that was printed without its module calls the others by their bare names."""
+        value, callee = outer(name), re.escape(name)
+        if (
+            value is MISSING
+            and self.span
+            and re.search(rf"\b{callee}\(|(call_tir\w*|closure)\({callee},", self.span.text)
+        ):
+            return ir.GlobalVar(name, ir.FuncType())
+        return value
 
     def _expose(self, ty: ir.Type) -> None:
         self.visible.update([(size, size) for size in sizes_defined_by(ty)])
@@ -218,9 +231,8 @@ class RelaxReader(Reader):
     def _if(self, statement: s.Statement, condition: ir.Expr) -> None:
         if not statement.orelse:
             raise Mistake("an `if` in a Relax function needs an `else`")
-        (first, true_branch, true_type), (second, false_branch, false_type) = map(
-            self._branch, (statement.body, statement.orelse)
-        )
+        first, true_branch, true_type = self._branch(statement.body, "_then")
+        second, false_branch, false_type = self._branch(statement.orelse, "_else")
         if first.name != second.name:
             raise Mistake(
                 f"both branches must end by assigning to one name, but they assign to `{first.name}` and `{second.name}`"
@@ -229,7 +241,7 @@ class RelaxReader(Reader):
         value = ir.If(condition, true_branch, false_branch, join(true_type, false_type))
         self.scope.bind(first.name, self.emit(value, first.name, restricted(join(first.ty, second.ty), self.visible)))
 
-    def _branch(self, statements: Sequence[s.Statement]) -> tuple[ir.Var, ir.SeqExpr, ir.Type]:
+    def _branch(self, statements: Sequence[s.Statement], suffix: str) -> tuple[ir.Var, ir.SeqExpr, ir.Type]:
         """The variable that a branch assigns last, the branch, and its type as seen from outside."""
         saved, mark = (self.blocks, self.bindings, self.visible, self.outputs, self.result), self.scope.mark()
         self.blocks, self.bindings, self.visible, self.outputs = [], [], dict(self.visible), None
@@ -240,9 +252,11 @@ class RelaxReader(Reader):
             if not self.bindings:
                 raise Mistake("each branch of an `if` must end by assigning to a name")
             last = self.bindings[-1]
-            result = last.var
             if isinstance(last, ir.VarBinding) and last.value.__class__ not in _COMPOUND - {ir.Tuple}:
-                result = self.bindings.pop().value  # type: ignore[assignment]
+                result = self.bindings.pop().value
+            else:
+                result = ir.Var(last.var.name + suffix, last.var.ty)
+                self.bindings[-1] = last.replace(var=result)
             self._end_block()
             return last.var, ir.SeqExpr(tuple(self.blocks), result, self.span), restricted(result.ty, saved[2])
         finally:

@@ -7,7 +7,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar.evaluator import Evaluator
-from tvmscript.grammar.members import method
+from tvmscript.grammar.members import attribute, method
 from tvmscript.grammar.tir.expressions import T
 from tvmscript.grammar.tir.reader import PRIM_FUNC, TirReader
 from tvmscript.grammar.values import MetaValue
@@ -50,7 +50,11 @@ def make_buffer(
         elem_offset = byte_offset * 8 // element.bits
     if elem_offset is not None:
         elem_offset = as_index(elem_offset)
-        elem_offset = None if is_constant(elem_offset, 0) and elem_offset.ty is index_type else elem_offset
+        elem_offset = (
+            None
+            if is_constant(elem_offset, 0) and elem_offset.ty is (index_type if extents else ir.INT64)
+            else elem_offset
+        )
     elif offset_factor:
         elem_offset = ir.Var("elem_offset", index_type)
     if data is not None:
@@ -237,6 +241,8 @@ def vstore(reader: TirReader, buffer: ir.Buffer, begin: Any, value: Any) -> None
     reader.store(vload(reader, buffer, begin, None if is_vector_index else as_scalar(value).ty), value)
 
 
+# TVM prints `A.source` for any buffer of one element, whether or not it was declared as a scalar.
+attribute(ir.Buffer, "source", lambda buffer: buffer)
 T.define("BufferLoad")(lambda reader, buffer, indices: subscript(buffer, indices))
 T.define("buffer_store", **_STATEMENT)(
     lambda reader, buffer, value, indices: reader.store(subscript(buffer, indices), value)

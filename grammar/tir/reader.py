@@ -90,6 +90,8 @@ class TirReader(Reader):
         ) if header.returns else ir.UNIT
 
     def function(self, statement: s.Statement) -> ir.PrimFunc:
+        if self.reading.check and not statement.syntax.name:
+            raise Mistake("this function needs a name")
         params, ret = self.signature(statement)
         self.params += params
         body = self._with_root(self.body(statement.body))

@@ -52,7 +52,7 @@ from tvmscript.nodes.types import BOOL, FLOAT32, INT32, INT64, VOID, PointerType
 BY_SYMBOL = {cls.symbol: cls for cls in BINARY_NODES if cls.symbol}
 TRUE, FALSE = IntImm(1, BOOL), IntImm(0, BOOL)
 _LARGEST = {"float16": 65504.0, "float32": 3.4028234663852886e38, "bfloat16": 3.895313892515354e38}
-_INTEGER_ONLY = frozenset({Mod, BitwiseAnd, BitwiseOr, BitwiseXor, LShift, RShift})
+_INTEGER_ONLY = frozenset({BitwiseAnd, BitwiseOr, BitwiseXor, LShift, RShift})
 _DIVISIONS = frozenset({Div, Mod, FloorDiv, FloorMod})
 
 
@@ -205,6 +205,13 @@ def fold(cls: type[Binary], a: Any, b: Any) -> Expr | None:
     left = a.__class__ is IntImm or a.__class__ is FloatImm
     right = b.__class__ is IntImm or b.__class__ is FloatImm
     if not (left or right):
+        return None
+    if (
+        cls in (Mod, FloorMod)
+        and a.ty not in (INT32, INT64)
+        and (cls, left, right, a.ty.kind) != (FloorMod, True, True, "uint")
+    ):
+        # TVM takes remainders of narrow signed integers only when the program runs.
         return None
     if left and right and (folded := _fold_constants(cls, a, b)):
         return folded

@@ -5,9 +5,9 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from tvmscript.nodes.expressions import Expr, IntImm, Range
+from tvmscript.nodes.expressions import Expr, Range
 from tvmscript.nodes.schema import Node, Variable, derived, ignored, node
-from tvmscript.nodes.types import FLOAT32, PointerType, PrimType
+from tvmscript.nodes.types import FLOAT32, INT64, PointerType, PrimType
 
 DEFAULT_ALIGNMENT = 64
 MEMORY_AXIS = "m"
@@ -73,7 +73,7 @@ class Buffer(Expr, Variable):
 
     @property
     def index_type(self) -> PrimType:
-        return self.shape[0].ty if self.shape else IntImm(0).ty
+        return self.shape[0].ty if self.shape else INT64
 
     def __getitem__(self, index: Any) -> Any:
         return import_module("tvmscript.nodes.indexing").subscript(self, index)

@@ -67,7 +67,9 @@ class Slices:
         self.items = items
 
     def _range(self, item: slice, size: Expr) -> Range:
-        return range_between(0 if item.start is None else item.start, size if item.stop is None else item.stop)
+        stop = size if item.stop is None else as_index(item.stop)
+        start = IntImm(0, stop.ty) if item.start is None else as_index(item.start)
+        return Range(start, extent_between(start, stop))
 
     def as_region(self) -> BufferRegion:
         ranges = []

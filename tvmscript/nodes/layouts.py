@@ -63,9 +63,12 @@ def thread_share(buffer: Buffer) -> tuple[Expr, Expr] | None:
 
 def reshaped(parent: Buffer, shape: tuple[Expr, ...]) -> Buffer:
     """`parent.view(*shape)`"""
-    return parent.replace(
+    view = parent.replace(
         name="", shape=shape, layout=row_major(shape) if has_default_layout(parent) else parent.layout
     )
+    if parent.elem_offset is None and view.index_type is not parent.index_type:
+        return view.replace(elem_offset=IntImm(0, parent.index_type))
+    return view
 
 
 def retyped(parent: Buffer, element: PrimType) -> Buffer:

@@ -13,7 +13,7 @@ from tvmscript.ops.values import as_attributes, as_prim_type, as_type
 
 
 class Result(enum.Enum):
-    FLOAT = "that of the operands, which become floats"
+    FLOAT = "that of the operands; two or more become floats"
     OPERAND = "that of the operand at `position`"
     WRITTEN_FIRST = "written before the operands"
     WRITTEN_LAST = "written after the operands"
@@ -134,7 +134,7 @@ def call_intrinsic(name: str, args: Sequence[Any], keywords: Mapping[str, Any] |
         common = operands[0]
         for other in operands[1:]:
             common = promote(common, other)[0]
-        ty = common.ty if common.ty.kind == "float" else ir.FLOAT32.with_lanes_of(common.ty)
+        ty = common.ty if common.ty.kind == "float" or arity == 1 else ir.FLOAT32.with_lanes_of(common.ty)
         operands = [cast(operand, ty) for operand in operands]  # type: ignore[arg-type]
     elif result is Result.OPERAND:
         ty = operands[position].ty
