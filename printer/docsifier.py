@@ -114,6 +114,7 @@ class IRDocsifier:
         self.in_dataflow = False
         self.has_type_vars = False
         self.omits_metadata = False
+        self.member_names: dict[str, str] = {}
         self.function_name = options.name
         self._names = {*kwlist, *_USED_BY_SCRIPTS, self.I.name, self.T.name, self.R.name, options.module_alias}
         self._suffixes: dict[str, int] = {}

@@ -142,7 +142,7 @@ def _result_type(d: IRDocsifier, ty: ir.Type) -> D.ExprDoc:
 def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
     args = d.docs(call.args)
     if isinstance(call.op, ir.GlobalVar):
-        ret = d.root[call.op.name].ret if ir.IRModule in d.variables and call.op.name in d.root else None
+        ret = getattr(d.root[call.op.name], "ret", None) if call.op.name in d.member_names else None
         if not call.attrs and ir.same(call.ty, ir.VOID if ir.same(ret, ir.UNIT) else ret):
             return D.CallDoc(d.doc(call.op), args)
     elif _reads_back(call):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from keyword import iskeyword
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
-from tvmscript.printer.docsifier import IRDocsifier, rule
+from tvmscript.printer.docsifier import IRDocsifier, legal_name, rule
 
 CONSTANT_KEY = "ir.GenericConst"
 _RELAX_NODES = (
@@ -75,15 +76,22 @@ def function_name(d: IRDocsifier, function: ir.PrimFunc | ir.Function) -> str:
 
 
 def is_plain_name(name: str) -> bool:
-    from keyword import iskeyword
-
-    from tvmscript.printer.docsifier import legal_name
-
     return legal_name(name) == name and not iskeyword(name)
 
 
 def metadata_entry(key: str, index: int) -> D.ExprDoc:
     return D.IndexDoc(D.IndexDoc(D.IdDoc("metadata"), [LiteralDoc(key)]), [LiteralDoc(index)])
+
+
+def _member_names(module: ir.IRModule) -> dict[str, str]:
+    """The name of each function in the class, which differs from its own only where Python would refuse that."""
+    names = {key: key for key in module.functions if is_plain_name(key)}
+    for number, key in enumerate(sorted(module.functions.keys() - names.keys())):
+        member = f"{legal_name(key)}_{number}"
+        while member in module:
+            member += "_"
+        names[key] = member
+    return names
 
 
 @rule(ir.IRModule)
@@ -94,19 +102,20 @@ def _module(d: IRDocsifier, module: ir.IRModule) -> D.Doc:
         for key, value in (("module_attrs", module.attrs), ("module_global_infos", module.global_infos)):
             if value:
                 frame.statements.append(D.ExprStmtDoc(d.I[key](d.doc(value))))
-        for key in sorted(
-            module.functions, key=lambda key: (key == "main", _SECTION_ORDER.get(type(module[key]), 3), key)
-        ):
-            d.function_name = key
+        d.member_names = _member_names(module)
+        if renamed := {member: key for key, member in d.member_names.items() if member != key}:
+            frame.statements.append(D.ExprStmtDoc(d.I["function_names"](d.doc(renamed))))
+        for key in sorted(module.functions, key=lambda key: (key == "main", _SECTION_ORDER.get(type(module[key]), 3), key)):
+            d.function_name = member = d.member_names[key]
             doc = d.doc(module[key])
-            frame.statements.append(D.AssignDoc(D.IdDoc(key), doc) if isinstance(doc, D.ExprDoc) else doc)
+            frame.statements.append(D.AssignDoc(D.IdDoc(member), doc) if isinstance(doc, D.ExprDoc) else doc)
     return D.ClassDoc(name, d.I["ir_module"], frame.statements)
 
 
 @rule(ir.GlobalVar)
 def _global_var(d: IRDocsifier, var: ir.GlobalVar) -> D.Doc:
-    module = d.variables.get(ir.IRModule)
-    return module.attr(var.name) if module and var.name in d.root else d.I["GlobalVar"](LiteralDoc(var.name))
+    member = d.member_names.get(var.name)
+    return d.variables[ir.IRModule].attr(member) if member else d.I["GlobalVar"](LiteralDoc(var.name))
 
 
 @rule(ir.MetadataRef)

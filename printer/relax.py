@@ -141,14 +141,13 @@ rule(Parenthesized)(lambda d, items: D.TupleDoc(d.docs(items)))
 
 @rule(ir.GlobalVar, token="relax")
 def _global_var(d: IRDocsifier, var: ir.GlobalVar) -> D.Doc:
-    module, alias = d.variables.get(ir.IRModule), d.options.module_alias
-    if not module or var.name not in d.root:
+    if var.name not in d.member_names:
         return d.I["GlobalVar"](LiteralDoc(var.name))
-    frame = function_frame(d)
+    module, alias, frame = d.variables[ir.IRModule], d.options.module_alias, function_frame(d)
     if alias and not vars(frame).setdefault("has_alias", False):
         vars(frame)["has_alias"] = True
         frame.statements.append(D.AssignDoc(D.IdDoc(alias), module))
-    return (D.IdDoc(alias) if alias else module).attr(var.name)
+    return (D.IdDoc(alias) if alias else module).attr(d.member_names[var.name])
 
 
 @rule(ir.ExternFunc)

@@ -55,8 +55,15 @@ def _dtype(name: str, ty: ir.PrimType) -> Builtin:
     return Builtin(f"T.{name}", convert, denoted_type=ty, subscript=local_array)
 
 
+def _operands(reader: Evaluator, args: Any) -> list[Any]:
+    return [as_scalar(arg, reader.integer) if arg.__class__ is int else arg for arg in args]
+
+
 def _intrinsic(name: str) -> Builtin:
-    builtin = Builtin(f"T.{name}", lambda reader, *args, **keywords: call_intrinsic(name, args, keywords))
+    def call(reader: Evaluator, *args: Any, **keywords: Any) -> ir.Expr:
+        return call_intrinsic(name, _operands(reader, args), keywords)
+
+    builtin = Builtin(f"T.{name}", call)
     if name.partition(".")[0] in OPEN_NAMESPACES:
         builtin.members = lambda member: _intrinsic(f"{name}.{member}")
     return builtin
@@ -231,14 +238,14 @@ def call_intrin(reader: Evaluator, dtype: Any, func_name: str, *args: Any, attrs
     name = func_name.partition(".")[2]
     if name not in INTRINSICS and name.partition(".")[0] not in OPEN_NAMESPACES:
         raise Mistake(f"there is no intrinsic {func_name!r}")
-    return ir.PrimCall(name, tuple([as_operand(arg) for arg in args]), as_result_type(dtype), as_attributes(attrs))
+    return ir.PrimCall(name, tuple(map(as_operand, _operands(reader, args))), as_result_type(dtype), as_attributes(attrs))
 
 
 @T.define()
 def Call(reader: Evaluator, op: Any, args: Any, attrs: Any = None, ret_ty: Any = "void") -> ir.Expr:
     """A call with its result type and attributes spelled out."""
     if isinstance(op, ir.GlobalVar):
-        return ir.PrimCall(op, tuple([as_operand(arg) for arg in args]), as_result_type(ret_ty), as_attributes(attrs))
+        return ir.PrimCall(op, tuple(map(as_operand, _operands(reader, args))), as_result_type(ret_ty), as_attributes(attrs))
     return call_intrin(reader, ret_ty, op, *args, attrs=attrs)  # type: ignore[no-any-return]
 
 

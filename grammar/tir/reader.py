@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from tvmscript.grammar import syntax as s
 from tvmscript.grammar.evaluator import Reading, name_of
 from tvmscript.grammar.python_values import PYTHON_NAMES
 from tvmscript.grammar.reader import Reader
-from tvmscript.grammar.values import AlreadyReported, Builtin, MetaValue, name_variable
+from tvmscript.grammar.values import MISSING, AlreadyReported, Builtin, MetaValue, name_variable
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, describe, is_constant
 from tvmscript.nodes.indexing import Slices, as_index, range_between
 from tvmscript.nodes.layouts import scalar_buffer
@@ -254,14 +255,17 @@ class TirReader(Reader):
             raise Mistake(f"{describe(value)} does nothing as a statement")
 
     def _for(self, statement: s.Statement) -> None:
-        syntax, mark = statement.syntax, self.scope.mark()
+        syntax, mark, statements = statement.syntax, self.scope.mark(), statement.body
+        while self._declares_for_header(statements[0], statement) and len(statements) > 1:
+            self._assign(statements[0])
+            statements = statements[1:]
         try:
             loops = self._loop_header(syntax)
         except (Mistake, AlreadyReported) as failure:
             self.report(failure, statement)
             loops = Loops(())
         self.loops.update([(loop.var, loop) for loop in loops.nest])
-        body = self.body(statement.body)
+        body = self.body(statements)
         self.scope.restore(mark)
         for loop in reversed(loops.nest):
             body = (
@@ -280,6 +284,18 @@ class TirReader(Reader):
         self.suite += body
         if statement.orelse:
             raise Mistake("a loop in a PrimFunc cannot have an `else`")
+
+    def _declares_for_header(self, first: s.Statement, loop: s.Statement) -> bool:
+        """TVM declares a free variable that only a loop's bounds use at the top of that loop's body."""
+        syntax = first.syntax
+        return (
+            syntax.__class__ is s.Assign
+            and syntax.value.__class__ is s.Call
+            and not syntax.value.arguments
+            and isinstance(name := syntax.targets[0], s.Name)
+            and self.scope.find(name.id) is MISSING
+            and name.id in re.findall(r"\w+", loop.span.text.partition(" in ")[2])
+        )
 
     def _loop_header(self, syntax: s.For) -> Loops:
         iterable = syntax.iterable

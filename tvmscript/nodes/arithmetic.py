@@ -231,12 +231,22 @@ def fold(cls: type[Binary], a: Any, b: Any) -> Expr | None:
     return None
 
 
+def _literal_beside(number: int, other: Expr, cls: type[Binary]) -> Expr:
+    """An integer literal as an operand. Only in bit operations does it take on a type narrower than int32."""
+    ty = other.ty
+    if cls in _INTEGER_ONLY and ty.__class__ is PrimType and ty.is_integer:
+        low, high = integer_range(ty)
+        if low <= number <= high:
+            return IntImm(number, ty.element)
+    return as_scalar(number, INT64 if ty is INT64 else INT32)
+
+
 def checked_operands(cls: type[Binary], a: Any, b: Any, integer: PrimType = INT32) -> tuple[Expr, Expr]:
     """The operands of `cls`, converted to one type that it accepts."""
     if a.__class__ is int and isinstance(b, Expr):
-        a, b = as_scalar(a, INT64 if b.ty is INT64 else INT32), as_scalar(b)
+        a, b = _literal_beside(a, b, cls), as_scalar(b)
     elif b.__class__ is int and isinstance(a, Expr):
-        a, b = as_scalar(a), as_scalar(b, INT64 if a.ty is INT64 else INT32)
+        a, b = as_scalar(a), _literal_beside(b, a, cls)
     elif cls in (EQ, NE) and type(getattr(a, "ty", None)) is type(getattr(b, "ty", None)) is PointerType:
         return a, b
     else:
@@ -266,7 +276,7 @@ def operate(symbol: str, a: Any, b: Any) -> Expr:
     cls = BY_SYMBOL[symbol]
     if cls is Div and as_scalar(a).ty.is_integer and as_scalar(b).ty.is_integer:
         raise Mistake("`/` is ambiguous on integers", "write `//` to round down, or T.truncdiv to round toward zero")
-    return binary(cls, a, b)
+    return cls(*checked_operands(cls, a, b)) if cls is And or cls is Or else binary(cls, a, b)
 
 
 def negate(value: Expr) -> Expr:
