@@ -94,7 +94,7 @@ def access_type(buffer: Buffer, indices: tuple[Expr, ...]) -> PrimType:
 class BufferLoad(Expr):
     buffer: Buffer
     indices: tuple[Expr, ...]
-    ty: PrimType = derived(lambda self: access_type(self.buffer, self.indices))
+    ty: PrimType = derived(lambda self: access_type(self.buffer, self.indices), init=False)
 
 
 @node
@@ -102,7 +102,7 @@ class BufferData(Expr):
     """The pointer behind a buffer."""
 
     buffer: Buffer
-    ty: PointerType = derived(lambda self: self.buffer.ty)
+    ty: PointerType = derived(lambda self: self.buffer.ty, init=False)
 
 
 @node

@@ -78,7 +78,7 @@ class FloatImm(Expr):
 @node
 class StringImm(Expr):
     value: str
-    ty: Any = derived(lambda self: STRING)
+    ty: Any = derived(lambda self: STRING, init=False)
 
 
 @node
@@ -115,14 +115,16 @@ class Binary(Expr):
 class Arithmetic(Binary):
     a: Expr
     b: Expr
-    ty: PrimType = derived(lambda self: self.a.ty)
+    ty: PrimType = derived(lambda self: self.a.ty, init=False)
 
 
 @node
 class Comparison(Binary):
     a: Expr
     b: Expr
-    ty: PrimType = derived(lambda self: BOOL.with_lanes_of(self.a.ty) if type(self.a.ty) is PrimType else BOOL)
+    ty: PrimType = derived(
+        lambda self: BOOL.with_lanes_of(self.a.ty) if type(self.a.ty) is PrimType else BOOL, init=False
+    )
 
 
 @node
@@ -246,13 +248,13 @@ BINARY_NODES: tuple[type[Binary], ...] = (
 @node
 class Not(Expr):
     a: Expr
-    ty: PrimType = derived(lambda self: self.a.ty)
+    ty: PrimType = derived(lambda self: self.a.ty, init=False)
 
 
 @node
 class BitwiseNot(Expr):
     a: Expr
-    ty: PrimType = derived(lambda self: self.a.ty)
+    ty: PrimType = derived(lambda self: self.a.ty, init=False)
 
 
 @node
@@ -262,7 +264,7 @@ class Select(Expr):
     condition: Expr
     true_value: Expr
     false_value: Expr
-    ty: PrimType = derived(lambda self: self.true_value.ty)
+    ty: PrimType = derived(lambda self: self.true_value.ty, init=False)
 
 
 @node
@@ -273,7 +275,7 @@ class Ramp(Expr):
     stride: Expr
     lanes: int
     scalable: bool = False
-    ty: PrimType = derived(lambda self: self.base.ty.with_lanes(self.lanes, self.scalable))
+    ty: PrimType = derived(lambda self: self.base.ty.with_lanes(self.lanes, self.scalable), init=False)
 
 
 @node
@@ -281,14 +283,14 @@ class Broadcast(Expr):
     value: Expr
     lanes: int
     scalable: bool = False
-    ty: PrimType = derived(lambda self: self.value.ty.with_lanes(self.lanes, self.scalable))
+    ty: PrimType = derived(lambda self: self.value.ty.with_lanes(self.lanes, self.scalable), init=False)
 
 
 @node
 class Shuffle(Expr):
     vectors: tuple[Expr, ...]
     indices: tuple[Expr, ...]
-    ty: PrimType = derived(lambda self: self.vectors[0].ty.with_lanes(len(self.indices)))
+    ty: PrimType = derived(lambda self: self.vectors[0].ty.with_lanes(len(self.indices)), init=False)
 
 
 @node
@@ -296,7 +298,7 @@ class Let(Expr):
     var: Var = binding()
     value: Expr
     body: Expr
-    ty: Any = derived(lambda self: self.body.ty)
+    ty: Any = derived(lambda self: self.body.ty, init=False)
 
 
 @node

@@ -26,33 +26,36 @@ class Constant(Expr):
     data: bytes
     distribution: DTensorType | None = None
     ty: Any = derived(
-        lambda self: self.distribution or TensorType(tuple([IntImm(n, INT64) for n in self.shape]), self.element)
+        lambda self: self.distribution or TensorType(tuple([IntImm(n, INT64) for n in self.shape]), self.element),
+        init=False,
     )
 
 
 @node
 class ShapeExpr(Expr):
     values: tuple[Expr, ...]
-    ty: ShapeType = derived(lambda self: ShapeType(self.values))
+    ty: ShapeType = derived(lambda self: ShapeType(self.values), init=False)
 
 
 @node
 class DataTypeImm(Expr):
     value: str
-    ty: Any = derived(lambda self: ANY)
+    ty: Any = derived(lambda self: ANY, init=False)
 
 
 @node
 class Tuple(Expr):
     fields: tuple[Expr, ...]
-    ty: TupleType = derived(lambda self: TupleType(tuple([field.ty for field in self.fields])))
+    ty: TupleType = derived(lambda self: TupleType(tuple([field.ty for field in self.fields])), init=False)
 
 
 @node
 class TupleGetItem(Expr):
     tuple: Expr
     index: int
-    ty: Any = derived(lambda self: self.tuple.ty.fields[self.index] if type(self.tuple.ty) is TupleType else ANY)
+    ty: Any = derived(
+        lambda self: self.tuple.ty.fields[self.index] if type(self.tuple.ty) is TupleType else ANY, init=False
+    )
 
 
 @node
@@ -110,7 +113,7 @@ class SeqExpr(Expr):
     blocks: tuple[BindingBlock, ...]
     result: Expr
     span: Span | None = ignored(default=None)
-    ty: Any = derived(lambda self: self.result.ty)
+    ty: Any = derived(lambda self: self.result.ty, init=False)
 
 
 @node
@@ -132,7 +135,9 @@ class Function(Expr, Closed):
     attrs: dict[str, Any] | None = None
     release: str | None = ignored(default=None)
     span: Span | None = ignored(default=None)
-    ty: FuncType = derived(lambda self: FuncType(tuple([param.ty for param in self.params]), self.ret, self.pure))
+    ty: FuncType = derived(
+        lambda self: FuncType(tuple([param.ty for param in self.params]), self.ret, self.pure), init=False
+    )
 
     def __call__(self, *arguments: Any) -> Any:
         """Run the function, compiling it on first use."""

@@ -48,12 +48,12 @@ class PrimType(Type):
     """A scalar or vector type. There is one object for each dtype, so `is` compares them."""
 
     dtype: str
-    kind: str = derived(lambda self: _dissect(self.dtype)[0])
-    bits: int = derived(lambda self: _dissect(self.dtype)[1])
-    lanes: int = derived(lambda self: _dissect(self.dtype)[2])
-    scalable: bool = derived(lambda self: _dissect(self.dtype)[3])
-    is_integer: bool = derived(lambda self: self.kind in ("int", "uint"))
-    is_scalar: bool = derived(lambda self: self.lanes == 1 and not self.scalable)
+    kind: str = derived(lambda self: _dissect(self.dtype)[0], init=False)
+    bits: int = derived(lambda self: _dissect(self.dtype)[1], init=False)
+    lanes: int = derived(lambda self: _dissect(self.dtype)[2], init=False)
+    scalable: bool = derived(lambda self: _dissect(self.dtype)[3], init=False)
+    is_integer: bool = derived(lambda self: self.kind in ("int", "uint"), init=False)
+    is_scalar: bool = derived(lambda self: self.lanes == 1 and not self.scalable, init=False)
 
     def __new__(cls, dtype: str) -> PrimType:
         _dissect(dtype)
@@ -112,7 +112,7 @@ class ShapeType(Type):
 
     values: tuple[Expr, ...] | None = None
     rank: int = ignored(default=-1)
-    ndim: int = derived(lambda self: self.rank if self.values is None else len(self.values), compared=True)
+    ndim: int = derived(lambda self: self.rank if self.values is None else len(self.values), compared=True, init=False)
 
 
 @node
@@ -138,7 +138,9 @@ class TensorType(Type):
     dtype: str | None = None
     rank: int = ignored(default=-1)
     vdevice: VDevice | None = None
-    ndim: int = derived(lambda self: len(self.shape) if type(self.shape) is tuple else self.rank, compared=True)
+    ndim: int = derived(
+        lambda self: len(self.shape) if type(self.shape) is tuple else self.rank, compared=True, init=False
+    )
 
     @property
     def dims(self) -> tuple[Expr, ...] | None:
