@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import reduce
+from math import prod
 from typing import Any
 
 from tvmscript import nodes as ir
@@ -67,7 +68,7 @@ def _region(d: IRDocsifier, region: ir.BufferRegion) -> D.Doc:
 
 
 class _Declarer:
-    """Prints the parts of one buffer. A new variable in them is declared beside it, unless the buffer can stand for it."""
+    """Prints the parts of a buffer. A new variable there is declared beside it, unless the buffer can stand for it."""
 
     def __init__(self, d: IRDocsifier, buffer: ir.Buffer) -> None:
         self.d = d
@@ -82,10 +83,11 @@ class _Declarer:
             self.declared.append((self.d.define(part), declaration(self.d, part)))
         return self.d.doc(part, self.buffer)  # type: ignore[no-any-return]
 
-    def stands_for(self, part: Any, ty: ir.PrimType, through: Callable[[D.ExprDoc], D.ExprDoc]) -> bool:
+    def stands_for(self, part: Any, ty: ir.PrimType, attribute: str, index: int | None = None) -> bool:
         if not self.is_new(part) or part.ty is not ty or Counter(ir.walk(self.buffer))[part] != 1:
             return False
-        self.d.define_as(part, through(_name(self.d, self.buffer)))
+        doc = _name(self.d, self.buffer).attr(attribute)
+        self.d.define_as(part, doc if index is None else D.IndexDoc(doc, [LiteralDoc(index)]))
         return True
 
     def finish(self) -> None:
@@ -116,14 +118,12 @@ def buffer_call(
         stride_type = size_type if function == "match_buffer" else ir.INT32
         strides = [
             LiteralDoc(step.name)  # type: ignore[attr-defined]
-            if parts.stands_for(
-                step, stride_type, lambda name, at=at: D.IndexDoc(name.attr("strides"), [LiteralDoc(at)])
-            )  # type: ignore[misc]
+            if parts.stands_for(step, stride_type, "strides", at)
             else parts.doc(step)
             for at, step in enumerate(buffer.strides)
         ]
         keywords["strides"] = d.placed(D.TupleDoc(strides), buffer.strides, buffer)
-    implied = parts.stands_for(buffer.elem_offset, size_type, lambda name: name.attr("elem_offset"))
+    implied = parts.stands_for(buffer.elem_offset, size_type, "elem_offset")
     if not implied and (buffer.elem_offset is not None or buffer.offset_factor != 1):
         keywords["elem_offset"] = parts.doc(buffer.elem_offset or ir.IntImm(0, buffer.index_type))
     if buffer.scope != getattr(data and data.ty, "scope", "global") or buffer.scope != "global":
@@ -218,9 +218,7 @@ def _view(d: IRDocsifier, parent: ir.Buffer, buffer: ir.Buffer) -> D.ExprDoc | N
     if not gives(reshaped.replace(layout=buffer.layout)):
         return None
     if (share := layouts.thread_share(parent)) and buffer.layout and not layouts.thread_share(buffer):
-        is_flat = layouts.has_default_layout(buffer) and ir.same(
-            reduce(lambda a, b: a * b, buffer.shape, ir.IntImm(1)), share[1]
-        )
+        is_flat = layouts.has_default_layout(buffer) and ir.same(prod(buffer.shape, start=ir.IntImm(1)), share[1])
         return method("local", () if ir.same(buffer.shape, (share[is_flat],)) else buffer.shape, not is_flat)
     if ir.same(buffer.shape, parent.shape):
         return None

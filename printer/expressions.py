@@ -21,7 +21,7 @@ _DIVISIONS = (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod)
 def declaration(d: IRDocsifier, var: ir.Var) -> D.ExprDoc:
     """What stands on the right of `n = T.int32()`."""
     doc = d.doc(var.ty, var)
-    return doc if isinstance(doc, D.CallDoc) else doc()  # type: ignore[no-any-return]
+    return doc if isinstance(doc, D.CallDoc) else doc()
 
 
 @rule(ir.Var)
@@ -51,7 +51,10 @@ def _binary(d: IRDocsifier, node: Any) -> D.Doc:
     is_kept = a.ty is b.ty or a.ty.__class__ is ir.PointerType or ir.VOID in (a.ty, b.ty)
     if a.__class__ in _LITERALS or b.__class__ in _LITERALS:
         # TVM would also fold a float times zero.
-        is_zero = any(part.__class__ in _LITERALS and part.value == 0 for part in ((a, b) if cls is ir.Mul else (b,)))
+        is_zero = any(
+            isinstance(part, ir.IntImm | ir.FloatImm) and part.value == 0
+            for part in ((a, b) if cls is ir.Mul else (b,))
+        )
         is_kept = is_kept and not fold(cls, a, b) and not (is_zero and (cls is ir.Mul or cls in _DIVISIONS))
         if d.token == "relax" and a.ty is ir.INT32 and a.__class__ is not b.__class__:
             left, right = (
@@ -135,7 +138,7 @@ def _result_type(d: IRDocsifier, ty: ir.Type) -> D.ExprDoc:
     if isinstance(ty, ir.PrimType):
         return d.placed(LiteralDoc(ty.dtype), ty)  # type: ignore[no-any-return]
     doc = d.doc(ty)
-    return (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")  # type: ignore[no-any-return]
+    return (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")
 
 
 @rule(ir.PrimCall)

@@ -105,7 +105,9 @@ def _module(d: IRDocsifier, module: ir.IRModule) -> D.Doc:
         d.member_names = _member_names(module)
         if renamed := {member: key for key, member in d.member_names.items() if member != key}:
             frame.statements.append(D.ExprStmtDoc(d.I["function_names"](d.doc(renamed))))
-        for key in sorted(module.functions, key=lambda key: (key == "main", _SECTION_ORDER.get(type(module[key]), 3), key)):
+        for key in sorted(
+            module.functions, key=lambda key: (key == "main", _SECTION_ORDER.get(type(module[key]), 3), key)
+        ):
             d.function_name = member = d.member_names[key]
             doc = d.doc(module[key])
             frame.statements.append(D.AssignDoc(D.IdDoc(member), doc) if isinstance(doc, D.ExprDoc) else doc)

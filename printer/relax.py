@@ -208,7 +208,7 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
 
 
 def _annotation(d: IRDocsifier, var: ir.Var, value: ir.Expr) -> D.ExprDoc | None:
-    may_hide = not d.options.show_all_ty or (value.__class__ is ir.Call and value.op in _TYPED_BY_THEIR_ARGUMENTS)  # type: ignore[attr-defined]
+    may_hide = not d.options.show_all_ty or (value.__class__ is ir.Call and value.op in _TYPED_BY_THEIR_ARGUMENTS)
     if may_hide and not isinstance(var.ty, ir.PrimType) and ir.same(_inferred(value), var.ty):
         return None
     return d.doc(var.ty, var)  # type: ignore[no-any-return]
@@ -221,7 +221,7 @@ def _inferred(value: ir.Expr) -> ir.Type | None:
             return operator.infer(value.args, value.attrs, value.ty_args)
         except Mistake:
             return None
-    return None if isinstance(value, ir.MetadataRef) else value.ty  # type: ignore[no-any-return]
+    return None if isinstance(value, ir.MetadataRef) else value.ty
 
 
 def _is_mentioned_again(d: IRDocsifier, var: ir.Var) -> bool:
@@ -236,7 +236,7 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding) -> D.Doc:
     var, value = binding.var, binding.value
     if value.__class__ is ir.If:
         annotation = _annotation(d, var, value)
-        return _branches(d, value, d.define(var), annotation)  # type: ignore[arg-type]
+        return _branches(d, value, d.define(var), annotation)
     if value.__class__ is ir.Function:
         d.function_name = d.define(var).text
         return d.doc(value)  # type: ignore[no-any-return]

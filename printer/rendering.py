@@ -64,8 +64,8 @@ class Renderer:
         return f"{text} = {self.unparenthesized(doc.value)}" if doc.value else text
 
     def statement(self, doc: Any, indent: str) -> None:
-        if doc.__class__ in _ONE_LINERS:
-            line = indent + _ONE_LINERS[doc.__class__](self, doc)
+        if one_liner := _ONE_LINERS.get(doc.__class__):
+            line = indent + one_liner(self, doc)
             self.lines.append(f"{line}  # {' '.join(doc.comment.splitlines())}" if doc.comment else line)
             return
         if doc.comment:

@@ -11,7 +11,9 @@ from tvmscript import nodes as ir
 from tvmscript.nodes.paths import AccessPath, steps_from
 
 CASES = Path(__file__).with_name("cases")
-PRINTING_CASES = [path for path in sorted(CASES.glob("*.py")) if "print" in path.read_text().partition("import")[0].lower()]
+PRINTING_CASES = [
+    path for path in sorted(CASES.glob("*.py")) if "print" in path.read_text().partition("import")[0].lower()
+]
 
 
 def assert_reads_back(node, **options):
@@ -75,5 +77,7 @@ def test_changing_any_compared_field_breaks_equality(function, data):
 
 def test_floats_compare_by_their_bits():
     scripts = tvmscript.parse_file(CASES / "float_equality.py")
-    verdicts = [tvmscript.structural_equal(scripts[f"{name}_a"], scripts[f"{name}_b"]) for name in ("nan", "eps", "zero")]
+    verdicts = [
+        tvmscript.structural_equal(scripts[f"{name}_a"], scripts[f"{name}_b"]) for name in ("nan", "eps", "zero")
+    ]
     assert verdicts == [True, False, False]

@@ -120,7 +120,7 @@ def _types(value: Any) -> tuple[ir.Type, ...]:
     return tuple([as_type(item) for item in as_sequence(value)])
 
 
-@R.define(denoted_type=ir.UNIT, subscript=lambda reader, fields: Tuple(reader, fields))
+@R.define(denoted_type=ir.UNIT, subscript=lambda reader, fields: ir.TupleType(_types(fields)))
 def Tuple(reader: Evaluator, *fields: Any) -> ir.Type:
     """The type of a tuple."""
     return ir.TupleType(_types(fields[0] if len(fields) == 1 else fields))

@@ -234,9 +234,7 @@ class RelaxReader(Reader):
         first, true_branch, true_type = self._branch(statement.body, "_then")
         second, false_branch, false_type = self._branch(statement.orelse, "_else")
         if first.name != second.name:
-            raise Mistake(
-                f"both branches must end by assigning to one name, but they assign to `{first.name}` and `{second.name}`"
-            )
+            raise Mistake(f"both branches must end by assigning to one name, not `{first.name}` and `{second.name}`")
         self.span = statement.span
         value = ir.If(condition, true_branch, false_branch, join(true_type, false_type))
         self.scope.bind(first.name, self.emit(value, first.name, restricted(join(first.ty, second.ty), self.visible)))

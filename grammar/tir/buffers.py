@@ -28,7 +28,13 @@ def _extents(reader: Evaluator, shape: Any) -> tuple[ir.Expr, ...]:
     )
 
 
-@T.define("Buffer buffer", pure=False, subscript=lambda reader, index: make_buffer(reader, *_subscripted(index)))
+def _subscripted(reader: Evaluator, index: Any) -> Any:
+    """`T.Buffer[shape, dtype]`"""
+    has_dtype = isinstance(index, tuple) and len(index) == 2 and isinstance(index[1], str)
+    return make_buffer(reader, *(index if has_dtype else (index,)))
+
+
+@T.define("Buffer buffer", pure=False, subscript=_subscripted)
 def make_buffer(
     reader: Evaluator,
     shape: Any,
@@ -75,11 +81,6 @@ def make_buffer(
         layout,
         () if allocated_addr is None else tuple([as_index(address) for address in as_sequence(allocated_addr)]),
     )
-
-
-def _subscripted(index: Any) -> tuple[Any, ...]:
-    """The shape and dtype in `T.Buffer[shape, dtype]`."""
-    return index if isinstance(index, tuple) and len(index) == 2 and isinstance(index[1], str) else (index,)
 
 
 @T.define(**_STATEMENT)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
+from keyword import iskeyword
 from typing import Any
 
 from tvmscript import nodes as ir
@@ -55,6 +56,15 @@ def _dtype(name: str, ty: ir.PrimType) -> Builtin:
     return Builtin(f"T.{name}", convert, denoted_type=ty, subscript=local_array)
 
 
+def _as_attribute_path(instruction: str) -> str:
+    """`T.ptx["st.shared::cta"]` is `T.ptx.st.shared__cta`."""
+    steps = [step + "_" * iskeyword(step) for step in instruction.replace("::", "__").split(".")]
+    steps = [step if step.isidentifier() else f"_{step}" for step in steps]
+    if not all(step.isidentifier() and step.isascii() for step in steps):
+        raise Mistake(f"{instruction!r} is not the name of an instruction")
+    return ".".join(steps)
+
+
 def _operands(reader: Evaluator, args: Any) -> list[Any]:
     return [as_scalar(arg, reader.integer) if arg.__class__ is int else arg for arg in args]
 
@@ -66,6 +76,7 @@ def _intrinsic(name: str) -> Builtin:
     builtin = Builtin(f"T.{name}", call)
     if name.partition(".")[0] in OPEN_NAMESPACES:
         builtin.members = lambda member: _intrinsic(f"{name}.{member}")
+        builtin.subscript = lambda reader, path: _intrinsic(f"{name}.{_as_attribute_path(as_text(path))}")
     return builtin
 
 
@@ -119,10 +130,12 @@ T.define("llvm_lookup_intrinsic_id")(lambda reader, name: as_text(name))
 @T.define(
     "handle Ptr ptr buffer_var",
     denoted_type=ir.HANDLE,
-    subscript=lambda reader, index: handle(reader, *as_sequence(index)),
+    subscript=lambda reader, index: T.members["handle"].function(reader, *as_sequence(index)),
 )
 def handle(reader: Evaluator, dtype: Any = None, storage_scope: str = "global") -> ir.Var:
     """A pointer."""
+    if dtype in ("tensormap", "TensorMap", "CUtensorMap", "cuTensorMap"):
+        return declaration(reader, ir.PointerType(ir.TensorMapType()))
     return declaration(
         reader, ir.PointerType(ir.VOID if dtype is None else as_result_type(dtype), as_text(storage_scope) or "global")
     )
@@ -187,7 +200,7 @@ def _rounding(name: str, on_number: Callable[[float], int]) -> None:
         x = as_scalar(x, reader.integer)
         if isinstance(x, ir.FloatImm) and math.isfinite(x.value):
             return ir.FloatImm(math.copysign(on_number(x.value), x.value), x.ty)
-        return call_intrinsic(name, [x]) if x.ty.kind == "float" else x  # type: ignore[no-any-return]
+        return call_intrinsic(name, [x]) if x.ty.kind == "float" else x
 
 
 for _name, _on_number in {
@@ -238,14 +251,18 @@ def call_intrin(reader: Evaluator, dtype: Any, func_name: str, *args: Any, attrs
     name = func_name.partition(".")[2]
     if name not in INTRINSICS and name.partition(".")[0] not in OPEN_NAMESPACES:
         raise Mistake(f"there is no intrinsic {func_name!r}")
-    return ir.PrimCall(name, tuple(map(as_operand, _operands(reader, args))), as_result_type(dtype), as_attributes(attrs))
+    return ir.PrimCall(
+        name, tuple(map(as_operand, _operands(reader, args))), as_result_type(dtype), as_attributes(attrs)
+    )
 
 
 @T.define()
 def Call(reader: Evaluator, op: Any, args: Any, attrs: Any = None, ret_ty: Any = "void") -> ir.Expr:
     """A call with its result type and attributes spelled out."""
     if isinstance(op, ir.GlobalVar):
-        return ir.PrimCall(op, tuple(map(as_operand, _operands(reader, args))), as_result_type(ret_ty), as_attributes(attrs))
+        return ir.PrimCall(
+            op, tuple(map(as_operand, _operands(reader, args))), as_result_type(ret_ty), as_attributes(attrs)
+        )
     return call_intrin(reader, ret_ty, op, *args, attrs=attrs)  # type: ignore[no-any-return]
 
 

@@ -116,7 +116,8 @@ class TirReader(Reader):
     def body(self, statements: Sequence[s.Statement], block: BlockParts | None = None) -> ir.Body:
         """Read a suite, whose names end with it."""
         outer, mark, span = self.suite, self.scope.mark(), self.span
-        self.suite = suite = []
+        suite: list[Any] = []
+        self.suite = suite
         if block:
             block.suite = suite
         try:
@@ -255,10 +256,9 @@ class TirReader(Reader):
             raise Mistake(f"{describe(value)} does nothing as a statement")
 
     def _for(self, statement: s.Statement) -> None:
-        syntax, mark, statements = statement.syntax, self.scope.mark(), statement.body
+        syntax, mark, statements = statement.syntax, self.scope.mark(), list(statement.body)
         while self._declares_for_header(statements[0], statement) and len(statements) > 1:
-            self._assign(statements[0])
-            statements = statements[1:]
+            self._assign(statements.pop(0))
         try:
             loops = self._loop_header(syntax)
         except (Mistake, AlreadyReported) as failure:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
@@ -11,6 +11,7 @@ from tvmscript.grammar.tir.expressions import T, as_lambda
 from tvmscript.grammar.tir.reader import Enclosure, TirReader
 from tvmscript.grammar.tir.statements import STATEMENT, attr
 from tvmscript.grammar.values import Builtin, Namespace
+from tvmscript.nodes.arithmetic import as_scalar
 from tvmscript.nodes.buffers import MEMORY_AXIS
 from tvmscript.nodes.indexing import Slices, as_index, as_region
 from tvmscript.nodes.layouts import row_major
@@ -49,8 +50,11 @@ class LayoutSpec:
     __radd__ = __add__
 
 
-class Axis(NamedTuple):
-    name: str
+class Axis:
+    description = "an axis of a layout"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     def along(self, amount: Any) -> LayoutSpec:
         return LayoutSpec(ir.TileLayout(offset=((self.name, as_index(amount)),)))
@@ -130,7 +134,7 @@ def _tile_argument(reader: TirReader, value: Any) -> Any:
         return as_region(value)
     if isinstance(value, Closure):
         return as_lambda(reader, value, lambda _: ir.INT32)
-    return as_attribute(value)
+    return as_scalar(value) if isinstance(value, float) else as_attribute(value)
 
 
 def _tile_operation(scope: str, op: str) -> Builtin:

@@ -169,11 +169,11 @@ _ON_NUMBERS: dict[type[Binary], Callable[[Any, Any], Any]] = {
     Mod: lambda a, b: a - _truncated(a, b) * b,
 }
 # Operands that leave the other one unchanged, on the left and on the right.
-_LEFT_IDENTITY = {Add: 0, Mul: 1, And: 1, Or: 0}
-_RIGHT_IDENTITY = {**_LEFT_IDENTITY, Sub: 0, Div: 1, FloorDiv: 1, LShift: 0, RShift: 0}
+_LEFT_IDENTITY: dict[type, int] = {Add: 0, Mul: 1, And: 1, Or: 0}
+_RIGHT_IDENTITY: dict[type, int] = {**_LEFT_IDENTITY, Sub: 0, Div: 1, FloorDiv: 1, LShift: 0, RShift: 0}
 # Integer operands that decide the result alone, by being it.
-_RIGHT_ABSORBING = {Mul: 0, And: 0, Or: 1}
-_LEFT_ABSORBING = {**_RIGHT_ABSORBING, Div: 0, Mod: 0, FloorDiv: 0, FloorMod: 0}
+_RIGHT_ABSORBING: dict[type, int] = {Mul: 0, And: 0, Or: 1}
+_LEFT_ABSORBING: dict[type, int] = {**_RIGHT_ABSORBING, Div: 0, Mod: 0, FloorDiv: 0, FloorMod: 0}
 
 
 def _fold_constants(cls: type[Binary], a: Any, b: Any) -> Expr | None:
@@ -316,4 +316,4 @@ def if_then_else(condition: Any, true_value: Any, false_value: Any, integer: Pri
 
 
 def is_constant(value: Expr | None, number: int) -> bool:
-    return value.__class__ is IntImm and value.value == number  # type: ignore[union-attr]
+    return value.__class__ is IntImm and value.value == number

@@ -15,7 +15,8 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
     if dtype == "bfloat16" or dtype in NARROW_FLOATS:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, dtype))
+        scalar: type[np.generic] = getattr(ml_dtypes, dtype)
+        return np.dtype(scalar)
     ty = prim_type(dtype)
     if not ty.is_scalar or ty.bits not in (8, 16, 32, 64) or ty.kind == "handle":
         raise Mistake(f"NumPy has no dtype {dtype}")

@@ -33,7 +33,7 @@ def walk(root: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Nod
                     continue
                 opened.add(value)
             if enter is None or enter(value):
-                children = value.children_reversed(value)
+                children = value.__class__.children_reversed(value)
                 if len(value.child_fields) > 1:
                     stack += children
                 else:

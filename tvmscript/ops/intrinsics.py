@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import as_scalar, cast, promote
+from tvmscript.nodes.arithmetic import as_scalar, cast, constant, promote
 from tvmscript.ops.values import as_attributes, as_prim_type, as_type
 
 
@@ -91,6 +92,7 @@ OPEN_NAMESPACES = ("ptx", "ptx_legacy", "cuda", "nvshmem", "nki", "metal", "webg
 FOLDED_WHEN_CONSTANT = frozenset({"floor", "ceil", "trunc", "round", "nearbyint", "if_then_else"})
 
 _OPAQUE = _fixed(ir.VOID)
+_DTYPE_LIKE = re.compile(r"u?int\d|b?float\d")
 _TYPE_KEYWORDS = ("return_type", "ret_ty")
 
 
@@ -123,19 +125,24 @@ def call_intrinsic(name: str, args: Sequence[Any], keywords: Mapping[str, Any] |
         if written is None and not args:
             raise Mistake(f"T.{name} needs the dtype of its result")
         ty = as_result_type(args.pop(-(result is Result.WRITTEN_LAST)) if written is None else written)
-    elif written is not None and name not in INTRINSICS:
+    elif name.startswith("ptx_legacy.") and len(args) > 1 and isinstance(args[0], str) and _DTYPE_LIKE.match(args[0]):
+        # People write a result dtype here, which means nothing and is never printed.
+        del args[0]
+    elif written is not None and name not in INTRINSICS and not name.startswith("ptx_legacy."):
         keywords["dtype"] = written
     if arity is not None and (len(args) != arity or keywords):
         raise Mistake(
             f"T.{name} takes {arity} positional argument{'s' * (arity != 1)}, got {len(args) + len(keywords)}"
         )
+    if name in ("call_packed", "call_cpacked"):
+        args = [_as_dltensor(arg) if isinstance(arg, ir.Buffer) else arg for arg in args]
     operands = [as_scalar(arg) if result is Result.FLOAT else as_operand(arg) for arg in args]
     if result is Result.FLOAT:
         common = operands[0]
         for other in operands[1:]:
             common = promote(common, other)[0]
         ty = common.ty if common.ty.kind == "float" or arity == 1 else ir.FLOAT32.with_lanes_of(common.ty)
-        operands = [cast(operand, ty) for operand in operands]  # type: ignore[arg-type]
+        operands = [cast(operand, ty) for operand in operands]
     elif result is Result.OPERAND:
         ty = operands[position].ty
     elif name == "isnan":
@@ -145,6 +152,16 @@ def call_intrinsic(name: str, args: Sequence[Any], keywords: Mapping[str, Any] |
     for key in _TYPE_KEYWORDS:
         ty = as_result_type(keywords[key]) if key in keywords else ty
     return ir.PrimCall(name, tuple(operands), ty, as_attributes(keywords))
+
+
+def _as_dltensor(buffer: ir.Buffer) -> ir.Expr:
+    """A buffer as a packed function takes it."""
+    shape, strides = (
+        call_intrinsic("tvm_stack_make_shape", sizes) if sizes else 0 for sizes in (buffer.shape, buffer.strides)
+    )
+    offset = buffer.elem_offset or ir.IntImm(0, buffer.index_type)
+    parts = [buffer.data, shape, strides, len(buffer.shape), constant(0, buffer.element), offset]
+    return call_intrinsic("tvm_stack_make_array", parts)
 
 
 def _pointer_into(name: str, operands: list[ir.Expr]) -> ir.Type:
