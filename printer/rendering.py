@@ -154,7 +154,7 @@ class Layout:
 
 
 class PlacingRenderer(Renderer):
-    """Also finds places, by putting marks in the text and taking them out at the end. No literal holds these characters."""
+    """Also finds places, by marking the text with characters that no literal holds, and taking them out at the end."""
 
     _MARKS = re.compile("\x01(\\d+)\x02( *)|\x03")
 

@@ -232,14 +232,13 @@ def access_ptr(
 @method(ir.Buffer)
 def vload(reader: Evaluator, buffer: ir.Buffer, begin: Any, dtype: Any = None) -> Any:
     *outer, last = as_sequence(begin)
-    lanes = as_prim_type(dtype).lanes // buffer.element.lanes if dtype else 1
+    lanes = as_prim_type(dtype).lanes // buffer.element.lanes if dtype and as_index(last).ty.is_scalar else 1
     return as_scalar(subscript(buffer, (*outer, slice(last, last + lanes) if lanes > 1 else last)))
 
 
 @method(ir.Buffer, **_STATEMENT)
 def vstore(reader: TirReader, buffer: ir.Buffer, begin: Any, value: Any) -> None:
-    is_vector_index = not as_index(as_sequence(begin)[-1]).ty.is_scalar
-    reader.store(vload(reader, buffer, begin, None if is_vector_index else as_scalar(value).ty), value)
+    reader.store(vload(reader, buffer, begin, as_scalar(value).ty), value)
 
 
 # TVM prints `A.source` for any buffer of one element, whether or not it was declared as a scalar.

@@ -128,7 +128,13 @@ def sblock_attr(reader: TirReader, attrs: dict[str, Any]) -> None:
     if len(reader.blocks) == 1:
         raise Mistake("T.sblock_attr must stand in a block")
     declared = reader.blocks[-1].declared
-    declared["sblock_attr"] = {**(declared.get("sblock_attr") or {}), **(as_attributes(attrs) or {})} or None
+    declared["sblock_attr"] = _merged(declared.get("sblock_attr") or {}, as_attributes(attrs) or {}) or None
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
 
 
 @T.define(**STATEMENT)
@@ -189,6 +195,9 @@ def remap(reader: TirReader, kinds: str, bindings: Any, dtype: Any = None) -> An
 @T.define(**STATEMENT)
 def attr(reader: TirReader, node_or_dict: Any, attr_key: Any = None, value: Any = None) -> Enclosure:
     """Attach a key and a value to the statements inside."""
+    if isinstance(node_or_dict, ir.IterVar) and attr_key in ("thread_extent", "virtual_thread"):
+        reader.threads[node_or_dict.var] = node_or_dict.thread
+        return launch_thread(reader, node_or_dict.var, value)  # type: ignore[no-any-return]
     entries = [(0, *item) for item in node_or_dict.items()] if attr_key is None else [(node_or_dict, attr_key, value)]
     statements = [ir.AttrStmt(as_attribute(on), as_text(key), as_operand(v), (), reader.span) for on, key, v in entries]
 
