@@ -11,7 +11,7 @@ from tvmscript.grammar import python_values
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.members import member_of
 from tvmscript.grammar.parser import Parser
-from tvmscript.grammar.values import MISSING, Builtin, Namespace, Scope, SizeName, Unavailable
+from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable
 from tvmscript.limits import MAX_EVALUATION_STEPS
 from tvmscript.nodes import arithmetic
 from tvmscript.nodes.arithmetic import BY_SYMBOL, describe
@@ -39,12 +39,16 @@ class Reading:
         self.parser = Parser()
         self.diagnostics: list[Diagnostic] = []
         self.known_types: dict[Any, ir.Type] = {}
-        self.steps_left = MAX_EVALUATION_STEPS
+        self._steps = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._steps > MAX_EVALUATION_STEPS + self.parser.characters
 
     def spend(self, steps: int) -> None:
         """Count work that the length of the text does not bound."""
-        self.steps_left -= steps
-        if self.steps_left < 0:
+        self._steps += steps
+        if self.is_exhausted:
             raise Mistake(f"evaluating this takes over the limit of {MAX_EVALUATION_STEPS:,} steps")
 
 
@@ -61,11 +65,13 @@ class Closure:
 class Evaluator:
     """Turns syntax into Python values and IR. `integer` is the type of an integer literal that stands alone.
 
-    `sizes` are the symbolic sizes that a TypeVar or a quoted extent made; `declarations` come from the likes of `T.int64()`.
+    `sizes` are the symbolic sizes that a signature, a TypeVar or a quoted extent made; `declarations` come from the
+    likes of `T.int64()`.
     """
 
     language = ""
     integer = ir.INT32
+    in_function = False
 
     def __init__(self, reading: Reading, outer: Callable[[str], Any]) -> None:
         self.reading = reading
@@ -94,6 +100,9 @@ class Evaluator:
 
     def quoted(self, text: str, size_type: ir.PrimType) -> Any:
         """An extent written as a string, in which an unknown name is a new symbolic size."""
+        if text.isidentifier() and not isinstance(self.scope.find(text), ir.Expr):
+            # A Python variable that happens to have this name is not what the quotes mean.
+            self.scope.bind(text, self._new_size(text, size_type))
         outer, self._size_type = self._size_type, size_type
         try:
             return self.evaluate(self.reading.parser.expression(text))
@@ -231,22 +240,37 @@ class Evaluator:
 
     def _unusual_name(self, name: str, value: Any) -> Any:
         if value is MISSING:
-            value = self.scope.outer(name)
-        if isinstance(value, Unavailable):
-            raise value.error(name)
-        if self._size_type and (value is MISSING or isinstance(value, Builtin)):
-            value = self._new_size(name, self._size_type)
-        elif isinstance(value, SizeName | TypeVar) and self.language:
-            value = self._new_size(name, ir.INT64)
-        elif value is MISSING:
-            raise Mistake(f"`{name}` is not defined", did_you_mean(name, list(self.scope.names)[-2000:]))
+            value = self.adopted(self.scope.outer(name))
+        if value is MISSING or isinstance(value, Unavailable) or (self._size_type and isinstance(value, Builtin)):
+            if size_type := self.declared_type(name) or (value is not FAILED and self._size_type):
+                value = self._new_size(name, size_type)
+            elif isinstance(value, Unavailable):
+                raise value.error(name)
+            else:
+                raise Mistake(f"`{name}` is not defined", did_you_mean(name, list(self.scope.names)[-2000:]))
         self.scope.names[name] = value
         return value
 
-    def _new_size(self, name: str, ty: ir.PrimType) -> ir.Var:
+    def adopted(self, value: Any) -> Any:
+        """A value from outside the function, with the function's own size in the place of each `SizeName`."""
+        if isinstance(value, TypeVar):
+            value = ir.Var(SizeName(value.__name__), ir.INT64)
+        if value.__class__ in (tuple, list) and any(isinstance(item, TypeVar | ir.Node | tuple) for item in value):
+            return value.__class__([self.adopted(item) for item in value])
+        if not self.in_function or not isinstance(value, ir.Expr | ir.Type) or isinstance(value, ir.Function):
+            return value
+        shared = [var for var in ir.variables_in(value) if isinstance(var.name, SizeName)]
+        return ir.substitute(value, {var: self._new_size(str(var.name), var.ty) for var in shared})
+
+    def declared_type(self, name: str) -> ir.Type | None:
+        """While a signature is read, the type with which the body goes on to declare `name`."""
+        return None
+
+    def _new_size(self, name: str, ty: ir.Type) -> ir.Var:
         size = self.function_scope.names.get(name)
         if not isinstance(size, ir.Var) or size not in self.sizes:
-            size = self.function_scope.names[name] = ir.Var(name, ty)
+            size = ir.Var(name, self.declared_type(name) or ty) if self.in_function else ir.Var(SizeName(name), ty)
+            self.function_scope.names[name] = size
             self.sizes.add(size)
         return size
 
@@ -329,9 +353,18 @@ class Evaluator:
 
     def _binary(self, syntax: s.Binary) -> Any:
         symbol, left = syntax.operator, self.evaluate(syntax.left)
-        if symbol in ("and", "or") and not isinstance(left, ir.Expr):
-            return self.evaluate(syntax.right) if bool(left) == (symbol == "and") else left
-        return self.operate(symbol, left, self.evaluate(syntax.right))
+        if symbol not in ("and", "or") or isinstance(left, ir.Expr | Slices):
+            return self.operate(symbol, left, self.evaluate(syntax.right))
+        is_decided = bool(left) != (symbol == "and")
+        try:
+            right = None if is_decided and not isinstance(left, bool) else self.evaluate(syntax.right)
+        except Mistake:
+            if not is_decided:
+                raise
+            return left
+        if isinstance(left, bool) and isinstance(right, ir.Expr):
+            return self.operate(symbol, left, right)
+        return left if is_decided else right
 
     def _comparisons(self, syntax: s.Comparisons) -> Any:
         values = self.evaluate_all(syntax.operands)
@@ -437,9 +470,12 @@ def _literal(evaluator: Evaluator, syntax: s.Literal | s.String) -> Any:
     return syntax.value
 
 
-_SPECIAL = frozenset({object, Unavailable, SizeName})
+_SPECIAL = frozenset({object, Unavailable})
 _UNARY: dict[str, Callable[[ir.Expr], ir.Expr]] = {
-    **{"-": arithmetic.negate, "+": lambda value: value, "~": arithmetic.invert, "not": arithmetic.logical_not}
+    "-": arithmetic.negate,
+    "+": lambda value: value,
+    "~": arithmetic.invert,
+    "not": lambda value: ir.Not(arithmetic.as_condition(value)),
 }
 _RULES: dict[type, Callable[[Evaluator, Any], Any]] = {
     s.Name: Evaluator._name,

@@ -63,6 +63,7 @@ class Parser(dict[str, Any]):
         self._grammar = _grammar()
         self._pieces = pieces_pattern(True).findall
         self._lines: dict[str, list[s.Syntax]] = {}
+        self.characters = 0
         self.update(self._grammar.tokens)
 
     def __missing__(self, piece: str) -> Any:
@@ -88,6 +89,7 @@ class Parser(dict[str, Any]):
 
     def line(self, text: str, span: Span) -> list[s.Syntax]:
         """The header and the simple statements of the logical line `text`, which stands at `span`."""
+        self.characters += len(text)
         result = self._lines.get(text)
         if result is None:
             try:

@@ -103,7 +103,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": _extreme(ir.Max, max),
     "sum": _fold("+", 0),
     "pow": lambda reader, a, b: reader.operate("**", a, b),
-    "TypeVar": lambda reader, name: SizeName(as_text(name)),
+    "TypeVar": lambda reader, name: ir.Var(SizeName(as_text(name)), ir.INT64),
 }
 PYTHON_NAMES = {name: Builtin(name, function) for name, function in _FUNCTIONS.items()}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from tvmscript import nodes as ir
@@ -11,6 +12,7 @@ from tvmscript.grammar import syntax as s
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.parser import locate
 from tvmscript.grammar.values import FAILED, AlreadyReported, Builtin, Scope
+from tvmscript.ops.values import as_type
 
 _MAX_DIAGNOSTICS = 50
 
@@ -56,6 +58,8 @@ class Reader(Evaluator):
     rules: ClassVar[dict[type, Callable[[Any, s.Statement], None]]]
     span: Span | None = None
     macro_result: list[Any] | None = None
+    _body_ahead: Sequence[s.Statement] = ()
+    _assigned_ahead: dict[str, s.Call] | None = None
 
     def read(self, statements: Sequence[s.Statement]) -> bool:
         """Whether all of `statements` were read without a mistake."""
@@ -84,7 +88,7 @@ class Reader(Evaluator):
     def record(self, *diagnostics: Diagnostic) -> None:
         recorded = self.reading.diagnostics
         recorded += [diagnostic for diagnostic in diagnostics if diagnostic not in recorded]
-        if len(recorded) >= _MAX_DIAGNOSTICS or self.reading.steps_left < 0:
+        if len(recorded) >= _MAX_DIAGNOSTICS or self.reading.is_exhausted:
             raise TooManyErrors
 
     def decoration(self, statement: s.Statement) -> Decoration | None:
@@ -108,8 +112,35 @@ class Reader(Evaluator):
             raise Mistake("this function needs a decorator that can be used here, such as `@T.inline`")
         self.scope.bind(statement.syntax.name, Macro(statement, self.scope.find, **decoration.options))
 
+    def read_signature(
+        self, statement: s.Statement, make: Callable[[str, Any], Any], default_result: ir.Type
+    ) -> tuple[tuple[Any, ...], ir.Type]:
+        """The parameters, each bound to `make(name, annotation)`, and the type of the result."""
+        header = statement.syntax
+        self.span, self._body_ahead = statement.span, statement.body
+        try:
+            params = self.read_parameters(header, make)
+            return params, as_type(self.evaluate(header.returns)) if header.returns else default_result
+        finally:
+            self._body_ahead, self._assigned_ahead = (), {}
+
+    def declared_type(self, name: str) -> ir.Type | None:
+        if self._assigned_ahead is None:
+            self._assigned_ahead = _possible_declarations(self._body_ahead)
+        call = self._assigned_ahead.pop(name, None)
+        if call is None:
+            return None
+        with suppress(Mistake, AlreadyReported):
+            function = self.evaluate(call.function)
+            var = self.evaluate(call) if isinstance(function, Builtin) and function.pure else None
+            if isinstance(var, ir.Var) and var in self.declarations:
+                self._assigned_ahead[name] = call
+                return var.ty  # type: ignore[no-any-return]
+        return None
+
     def read_parameters(self, header: s.Def, make: Callable[[str, Any], Any]) -> tuple[Any, ...]:
         """Bind the parameters to `make(name, annotation)`. Scalars go first, since any shape may mention them."""
+        self.in_function = True
         for size in header.type_parameters:
             self._new_size(size.name, ir.INT64)
         made = {}
@@ -133,6 +164,21 @@ class Reader(Evaluator):
             raise AlreadyReported
         if getattr(syntax, "keyword", None) != "pass":
             raise Mistake(f"this statement cannot be used inside {self.language or 'a module'}")
+
+
+def _possible_declarations(body: Sequence[s.Statement]) -> dict[str, s.Call]:
+    """The first call like `T.int64()` or `T.var("int32")` that each name is assigned."""
+    calls: dict[str, s.Call] = {}
+    for statement in body:
+        syntax = statement.syntax
+        if syntax.__class__ is s.Assign and not syntax.annotation:
+            targets, values = syntax.targets[0], syntax.value
+            for target, value in zip(getattr(targets, "items", [targets]), getattr(values, "items", [values])):
+                if isinstance(target, s.Name) and isinstance(value, s.Call) and isinstance(value.function, s.Attribute):
+                    is_bare = all(isinstance(argument, s.Keyword) for argument in value.arguments)
+                    if is_bare or value.function.name in ("var", "Var", "handle"):
+                        calls.setdefault(target.id, value)
+    return calls
 
 
 def bound_names(syntax: s.Syntax) -> list[str]:

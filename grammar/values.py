@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, did_you_mean
@@ -29,10 +29,8 @@ class Unavailable:
 FAILED = Unavailable()
 
 
-class SizeName(NamedTuple):
-    """`TypeVar("n")`: each function that mentions it gets a symbolic size of its own."""
-
-    name: str
+class SizeName(str):
+    """The name of a size made outside any function, as by `TypeVar("n")`. Each function that meets it gets its own."""
 
 
 class MetaValue:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tvmscript.backend import compile as compile
     from tvmscript.compare import assert_structural_equal as assert_structural_equal
+    from tvmscript.compare import diff as diff
     from tvmscript.errors import RunError as RunError
     from tvmscript.errors import ScriptError as ScriptError
     from tvmscript.grammar import from_source as from_source
@@ -14,9 +15,11 @@ if TYPE_CHECKING:
     from tvmscript.nodes import structural_equal as structural_equal
     from tvmscript.nodes import structural_hash as structural_hash
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "backend": "compile",
-    "compare": "assert_structural_equal",
+    "compare": "assert_structural_equal diff",
     "errors": "RunError ScriptError",
     "grammar": "parse parse_file from_source",
     "nodes": "structural_equal structural_hash",

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from tvmscript import __version__
 from tvmscript.errors import RunError, ScriptError, printable
 
 FINE, FOUND_SOMETHING, WRONG_CALL, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 130, 141
@@ -28,12 +29,16 @@ class UsageError(Exception):
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="tvmscript", description="Parse, print, diff and run TVMScript without TVM.")
-    commands = parser.add_subparsers(dest="command", required=True)
+    parser.add_argument("--version", action="version", version=f"tvmscript {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if argv and argv[0] == name:
             command = import_module(f"{__name__}.{name}")
             command.configure(subparser)
+    if not argv:
+        parser.print_help(sys.stderr)
+        return WRONG_CALL
     arguments = parser.parse_args(argv)
     try:
         status: int = command.main(arguments)
