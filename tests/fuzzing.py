@@ -1,0 +1,123 @@
+"""Fuzzing the parser and the printer behind it. The tests run a little of this; for more:
+
+python tests/fuzzing.py mutate SECONDS [CASES.jsonl.xz ...]    # token-level mutations of scripts
+python tests/fuzzing.py atheris SECONDS [CASES.jsonl.xz ...]   # coverage-guided; needs `pip install atheris`
+"""
+
+import json
+import lzma
+import random
+import re
+import sys
+import time
+import traceback
+from pathlib import Path
+
+TOKEN = re.compile(r'"[^"\n]*"|\w+(?:\.\w+)*|\n *|[^\w\s]| +')
+ODDITIES = [
+    *("0", "-1", "1", "2**31", "2**63", "1e999", "0.5", "True", "None", "...", '""', '"n"', '"bool"', '"int8x4"'),
+    *("()", "[]", "{}", "(1, 2)", "[[1]]", "lambda: 0", "T", "R.Tensor", "T.int32()", "T.handle", "metadata"),
+    *("*", "**", ":", ",", "=", "not ", " and ", " if ", "\\", "#", "\t", "\x00", "é", "'", "[0]", "[0:2]", ".shape"),
+]
+
+
+def seed_scripts(corpora=()):
+    scripts = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).with_name("cases").glob("*.py"))]
+    for corpus in corpora:
+        with lzma.open(corpus, "rt") as lines:
+            scripts += [case[key] for case in map(json.loads, lines) for key in ("text", "bare") if key in case]
+    return [script for script in scripts if len(script) < 2500]
+
+
+def mutated(scripts, pick):
+    tokens = TOKEN.findall(pick.choice(scripts))
+    for _ in range(pick.choice([1, 1, 1, 2, 3])):
+        at, donor = pick.randrange(len(tokens)), pick.choice([tokens, tokens, TOKEN.findall(pick.choice(scripts))])
+        # A word in place of a word usually still parses, and so reaches further.
+        alike = [
+            token
+            for token in donor
+            if (token[0].isalnum(), token[0] == '"') == (tokens[at][0].isalnum(), tokens[at][0] == '"')
+        ]
+        start = pick.randrange(len(donor))
+        swaps = [[pick.choice(alike or donor)]] * 4 + [[pick.choice(ODDITIES)]] * 3
+        tokens[at : at + 1] = pick.choice([*swaps, [" "], [tokens[at]] * 2, donor[start : start + pick.randint(1, 8)]])
+    lines = "".join(tokens).split("\n")
+    if pick.random() < 0.2:
+        lines.insert(pick.randrange(len(lines)), pick.choice(lines))
+    return "\n".join(lines)
+
+
+def exercise(text, check=True):
+    """Any text ends in our own located error, or in IR that survives a round trip. Returns whether it was read."""
+    import tvmscript
+
+    try:
+        node = tvmscript.parse(text, check=check)
+    except tvmscript.ScriptError as error:
+        assert all(item.span or "no script" in item.message for item in error.diagnostics), f"no place in: {error}"
+        str(error)
+        return False
+    tvmscript.assert_structural_equal(node, tvmscript.parse(node.script(), release=node.release, check=check))
+    return True
+
+
+def report(text, findings):
+    """Run one input, and print the first finding of each kind."""
+    start = time.process_time()
+    try:
+        exercise(text, check=len(text) % 4 != 0)
+        assert time.process_time() - start < 5, "slow"
+    except Exception as failure:
+        place = traceback.extract_tb(failure.__traceback__)[-1]
+        kind = (
+            place.filename,
+            place.lineno,
+            re.sub(r"`.*?`|\d+|<root>.*(?=\.\w+\.\w+)", "", str(failure).partition("\n")[0])[-60:],
+        )
+        if kind not in findings:
+            findings[kind] = text
+            print(
+                json.dumps(
+                    {"where": f"{place.filename}:{place.lineno}", "error": repr(str(failure))[:900], "text": text}
+                )
+            )
+
+
+def main(mode, seconds, *corpora):
+    scripts, findings = seed_scripts(corpora), {}
+    if mode == "atheris":
+        import atheris
+
+        with atheris.instrument_imports(include=["tvmscript"]):
+            import tvmscript.grammar
+            import tvmscript.printer
+            from tvmscript.ops import all_operators
+
+            all_operators()
+
+        def mutate(data, limit, seed):
+            pick, text = random.Random(seed), data.decode(errors="replace")
+            if seed % 3 == 0 and data:
+                return atheris.Mutate(data, limit)
+            return mutated([text] if len(text) > 80 and seed % 5 else scripts, pick).encode()[:limit]
+
+        options = [
+            sys.argv[0],
+            f"-max_total_time={seconds}",
+            "-max_len=3000",
+            "-len_control=0",
+            "-verbosity=0",
+            "-print_final_stats=1",
+        ]
+        atheris.Setup(options, lambda data: report(data.decode(errors="replace"), findings), custom_mutator=mutate)
+        atheris.Fuzz()
+    pick, deadline, runs = random.Random(), time.monotonic() + float(seconds), 0
+    while time.monotonic() < deadline:
+        report(mutated(scripts, pick), findings)
+        runs += 1
+    print(f"{runs} inputs, {len(findings)} kinds of finding", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
