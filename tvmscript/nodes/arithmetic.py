@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tvmscript.errors import Mistake
+from tvmscript.nodes.buffers import BufferLoad
 from tvmscript.nodes.expressions import (
     BINARY_NODES,
     EQ,
@@ -45,6 +46,7 @@ from tvmscript.nodes.expressions import (
     RShift,
     Select,
     Sub,
+    Var,
 )
 from tvmscript.nodes.schema import Node
 from tvmscript.nodes.types import BOOL, FLOAT32, INT32, INT64, VOID, PointerType, PrimType, prim_type
@@ -53,6 +55,8 @@ BY_SYMBOL = {cls.symbol: cls for cls in BINARY_NODES if cls.symbol}
 TRUE, FALSE = IntImm(1, BOOL), IntImm(0, BOOL)
 _LARGEST = {"float16": 65504.0, "float32": 3.4028234663852886e38, "bfloat16": 3.895313892515354e38}
 _INTEGER_ONLY = frozenset({BitwiseAnd, BitwiseOr, BitwiseXor, LShift, RShift})
+_PLAIN = {symbol: BY_SYMBOL[symbol] for symbol in ("+", "-", "*", "//", "%", "<", "<=", ">", ">=", "==", "!=")}
+_VARYING = frozenset({Var, BufferLoad, Cast, PrimCall, *BINARY_NODES})
 _DIVISIONS = frozenset({Div, Mod, FloorDiv, FloorMod})
 
 
@@ -269,6 +273,19 @@ def binary(cls: type[Binary], a: Any, b: Any, integer: PrimType = INT32) -> Expr
     if cls in _DIVISIONS and b.__class__ is IntImm and b.value == 0:
         raise Mistake("division by zero")
     return fold(cls, a, b) or cls(a, b)
+
+
+def index_arithmetic(symbol: str, a: Any, b: Any) -> Expr | None:
+    """`operate` for what most of a kernel consists of: operands that need no conversion and cannot fold. Else None."""
+    cls = _PLAIN.get(symbol)
+    if cls and a.__class__ in _VARYING:
+        ty = a.ty
+        if b.__class__ is int:
+            if 1 < b <= 0x7FFFFFFF and (ty is INT32 or ty is INT64):
+                return cls(a, IntImm(b, ty))
+        elif b.__class__ in _VARYING and b.ty is ty and (ty is INT32 or ty is INT64 or ty is FLOAT32):
+            return cls(a, b)
+    return None
 
 
 def operate(symbol: str, a: Any, b: Any) -> Expr:
