@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic, Mistake, did_you_mean
@@ -29,10 +29,17 @@ _TENSOR_OPERATORS = {
 }
 
 
-class Reading:
-    """What the readers of one text share. `live` says that a running program asked, so its functions may be called."""
+class Program(Protocol):
+    """A running Python program, whose values a script may use."""
 
-    def __init__(self, release: Release, check: bool = True, live: bool = False) -> None:
+    def take(self, value: Any) -> Any: ...
+    def call(self, reader: Evaluator, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any: ...
+
+
+class Reading:
+    """What the readers of one text share. Only a decorator gives `live`: text alone can reach nothing of Python's."""
+
+    def __init__(self, release: Release, check: bool = True, live: Program | None = None) -> None:
         self.release = release
         self.check = check
         self.live = live
@@ -115,11 +122,13 @@ class Evaluator:
             value = [self.index(value, position) for position in range(len(value.ty.fields))]
         elif isinstance(value, ir.Expr) and isinstance(value.ty, ir.ShapeType) and value.ty.values is not None:
             value = value.ty.values
-        elif isinstance(value, dict) or (self.reading.live and hasattr(value, "__len__")):
+        elif isinstance(value, dict):
             value = list(value)
+        elif self.reading.live and isinstance(value, Iterable) and not isinstance(value, ir.Node):
+            value = self.reading.live.call(self, list, [value], {})
         if not isinstance(value, python_values.SEQUENCES):
             raise Mistake(f"{describe(value)} cannot be unpacked or looped over")
-        self.reading.spend(len(value))
+        self.reading.spend(0 if self.reading.live else len(value))
         return value
 
     def unpack(self, target: s.Syntax, value: Any) -> Iterator[tuple[Any, Any]]:
@@ -182,10 +191,10 @@ class Evaluator:
         self.effects += 1
         if isinstance(function, ir.Expr) and not keywords:
             return self.call_function(function, args)
-        if hasattr(function, "expand"):
+        if hasattr(type(function), "is_macro"):
             return function.expand(self, args, keywords)
         if self.reading.live and callable(function):
-            return function(*args, **keywords)
+            return self.reading.live.call(self, function, args, keywords)
         raise Mistake(f"{describe(function)} cannot be called{' with keywords' * isinstance(function, ir.Expr)}")
 
     def call_function(self, function: ir.Expr, args: Sequence[Any]) -> ir.Expr:
@@ -223,14 +232,19 @@ class Evaluator:
             value = value.ty.values
         if isinstance(value, Builtin) and value.subscript:
             return self.call(Builtin(value.name, value.subscript), [index], {})
-        if isinstance(value, ir.Node) or not (self.reading.live or hasattr(value, "__getitem__")):
+        if value.__class__ is ir.Buffer:
+            return subscript(value, index)
+        if isinstance(value, ir.IRModule) and isinstance(index, str) and index in value:
+            return value[index]
+        if isinstance(value, ir.Node) or not hasattr(value, "__getitem__"):
             raise Mistake(f"{describe(value)} cannot be indexed")
         try:
-            return value[index.value if isinstance(index, ir.IntImm) and not isinstance(value, Slices) else index]
+            item = value[index.value if isinstance(index, ir.IntImm) and not isinstance(value, Slices) else index]
         except Mistake:
             raise
         except _PYTHON_FAILURES:
             raise Mistake(f"{describe(value)} has no item at {describe(index)}") from None
+        return self.adopted(self.reading.live.take(item)) if self.reading.live else item
 
     def _name(self, syntax: s.Name) -> Any:
         name = syntax.id
@@ -280,8 +294,11 @@ class Evaluator:
             return value.member(syntax.name)
         if isinstance(value, Builtin) and value.members:
             return value.members(syntax.name)
-        if self.reading.live and not isinstance(value, ir.Node | Slices | Builtin) and hasattr(value, syntax.name):
-            return getattr(value, syntax.name)
+        if self.reading.live and not isinstance(value, ir.Node | Slices | Builtin):
+            self.effects += 1
+            if (found := self.reading.live.call(self, getattr, [value, syntax.name, MISSING], {})) is MISSING:
+                raise Mistake(f"{describe(value)} has no attribute `{syntax.name}`", did_you_mean(syntax.name, dir(value)))
+            return self.adopted(found)
         return member_of(value, syntax.name)
 
     def _call(self, syntax: s.Call) -> Any:
@@ -340,7 +357,9 @@ class Evaluator:
         return entries
 
     def _unary(self, syntax: s.Unary) -> Any:
-        symbol, value = syntax.operator, self.evaluate(syntax.operand)
+        return self.apply_unary(syntax.operator, self.evaluate(syntax.operand))
+
+    def apply_unary(self, symbol: str, value: Any) -> Any:
         if symbol == "-" and _is_tensor(value):
             return self.call_operator(find_operator("negative"), (value,), {})
         if isinstance(value, ir.Expr | Slices) and symbol in _UNARY:

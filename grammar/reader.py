@@ -33,6 +33,7 @@ class Macro:
     """A function whose statements are read anew at each call. A hygienic one sees the names around its definition."""
 
     description = "a macro"
+    is_macro = True
 
     def __init__(self, definition: s.Statement, outer: Callable[[str], Any], hygienic: bool = True) -> None:
         self.definition = definition
@@ -81,7 +82,7 @@ class Reader(Evaluator):
         """Record a mistake in `statement`, and keep the names that it binds from causing more."""
         if isinstance(failure, Mistake):
             place = locate(statement.span, vars(failure).get("trail", [])[::-1], statement.syntax)
-            self.record(Diagnostic(failure.message, place, failure.hint))
+            self.record(Diagnostic(failure.message, place, failure.hint, related=failure.related))
         for name in bound_names(statement.syntax):
             self.scope.bind(name, FAILED)
 
@@ -95,16 +96,20 @@ class Reader(Evaluator):
         """The script decorator of a `def` or `class`, if it has one."""
         for decorator in statement.decorators:
             syntax = decorator.syntax.value
-            try:
-                marker = self.evaluate(syntax.function if isinstance(syntax, s.Call) else syntax)
-            except (Mistake, AlreadyReported):
-                continue
-            if isinstance(marker, Builtin) and hasattr(marker, "marks_script"):
+            if self.marker(decorator.syntax):
                 try:
                     return self.evaluate(syntax if isinstance(syntax, s.Call) else s.Call(syntax, []))  # type: ignore[no-any-return]
                 except Mistake as mistake:
                     self.report(mistake, decorator)
                     raise AlreadyReported from None
+        return None
+
+    def marker(self, decorator: s.Decorator) -> Builtin | None:
+        """The member of a namespace that a decorator names, if it is one that marks a script."""
+        syntax = decorator.value.function if isinstance(decorator.value, s.Call) else decorator.value
+        with suppress(Mistake, AlreadyReported):
+            if isinstance(marker := self.evaluate(syntax), Builtin) and hasattr(marker, "marks_script"):
+                return marker
         return None
 
     def define_macro(self, statement: s.Statement, decoration: Decoration | None) -> None:

@@ -81,6 +81,10 @@ class Namespace:
                 raise Mistake(f"{self.name} has no member `{name}`", hint)
         return found
 
+    def names(self) -> list[str]:
+        """The members that can be listed."""
+        return sorted({*self.members, *[name for name in self.more() if "." not in name]})
+
     def define(self, names: str = "", **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         """Decorates a function to make it a member, under its own name or under `names`. See `Builtin`."""
 

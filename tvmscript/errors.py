@@ -105,6 +105,10 @@ class ScriptError(Exception):
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.diagnostics))
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and Jupyter show in place of a traceback."""
+        return str(self).split("\n")
+
 
 class RunError(Exception):
     """A compiled program was given wrong arguments, or failed while it ran."""
@@ -113,11 +117,27 @@ class RunError(Exception):
 class Mistake(ValueError):
     """Something wrong with IR being built. A reader adds the place and reports it as a `ScriptError`."""
 
+    related: tuple[tuple[str, Span], ...] = ()
+
     def __init__(self, message: str, hint: str | None = None, culprit: object = None) -> None:
         super().__init__(message)
         self.message = message
         self.hint = hint
         self.culprit = culprit
+
+
+class _HiddenInternals:
+    """A context that cuts our own frames out of the traceback of an error that is about the user's script."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ScriptError):
+            error.__traceback__ = error.__context__ = None
+
+
+hidden_internals = _HiddenInternals()
 
 
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str | None:

@@ -1,6 +1,6 @@
 """The namespace that scripts import as `I`."""
 
-from tvmscript.decorators import Live
-from tvmscript.grammar.modules import I as _namespace
+from tvmscript import decorators as _decorators
+from tvmscript.grammar import modules as _home
 
-__getattr__ = Live(_namespace).__getattr__
+_decorators.expose(globals(), _home.I)

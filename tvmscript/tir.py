@@ -1,6 +1,6 @@
-"""The namespace that scripts import as `T`."""
+"""`T` with the spelling and the meaning that it had up to TVM 0.23."""
 
-from tvmscript.decorators import Live
-from tvmscript.grammar.tir import T as _namespace
+from tvmscript import decorators as _decorators
+from tvmscript.grammar import tir as _home
 
-__getattr__ = Live(_namespace).__getattr__
+_decorators.expose(globals(), _home.T, "0.23")
