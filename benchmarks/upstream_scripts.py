@@ -75,7 +75,7 @@ def argument_sets(function):
     for mark in getattr(function, "pytestmark", ()):
         if mark.name == "parametrize":
             names = re.findall(r"\w+", str(mark.args[0]))
-            rows = [getattr(row, "values", row if len(names) > 1 else [row]) for row in mark.args[1]]
+            rows = [row.values if hasattr(row, "marks") else row if names[1:] else [row] for row in mark.args[1] or ()]
             groups.append([dict(zip(names, row)) for row in rows])
     return [{k: v for part in parts for k, v in part.items()} for parts in itertools.product(*groups)]
 
@@ -114,7 +114,7 @@ def needs_tvm(error):
 def main(checkout, python):
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "outcomes.json")
-        subprocess.run([python, __file__, "--reference", checkout, result], check=True)
+        subprocess.run([python, __file__, "--reference", checkout, result], check=True, stderr=subprocess.DEVNULL)
         reference = {key: item for key, item in json.loads(result.read_text()).items() if "error" not in item}
     mine = outcomes(checkout, True)
     apart = [key for key in reference if key not in mine or needs_tvm(mine[key].get("error", ""))]
