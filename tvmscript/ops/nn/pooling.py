@@ -1,0 +1,171 @@
+"""Maxima and means over windows, along one, two or three spatial axes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.nodes.arithmetic import binary, if_then_else
+from tvmscript.ops.kernels import Array, identity_of, like, product, reduced, stored
+from tvmscript.ops.nn.arrays import all_of, padded, replaced, widened
+from tvmscript.ops.nn.checks import extent, require_positive, shaped
+from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
+from tvmscript.ops.nn.spatial import SPATIAL_AXES, Slide, SpatialOperator, slides
+from tvmscript.ops.parameters import Flag, Ints, OptionalInts, OptionalText, Tensor, Text
+from tvmscript.symbolic import provably_equal, simplify
+
+PRINTED_ATTRIBUTES = "pool_size strides dilation padding ceil_mode count_include_pad layout out_layout"
+
+
+def _positions(slide: Slide, size: ir.Expr, ceil_mode: bool) -> ir.Expr:
+    if not ceil_mode:
+        return slide.positions(size)  # type: ignore[no-any-return]
+    # Rounding up adds a last window that hangs over the end, unless it would start past the data.
+    count = slide.positions(size, slide.stride - 1)
+    return if_then_else((count - 1) * slide.stride >= size + slide.before, count - 1, count)
+
+
+def _pooled_type(
+    data: ir.TensorType, axes: str, layout: str, out_layout: Any, resize: Callable[[int, ir.Expr], ir.Expr]
+) -> ir.Type:
+    """`resize` takes the number of a spatial axis and its extent to that of the result."""
+    sizes = axis_sizes(data, "data", layout_of(layout, "NC" + axes))
+    target = layout_of(out_layout, "NC" + axes)
+    if sizes:
+        sizes |= {axis: resize(number, sizes[axis]) for number, axis in enumerate(axes)}
+    return shaped(data, dims_in(sizes, target), len(target.dimensions))
+
+
+def _in_layout(
+    data: Array, axes: str, layout: str, out_layout: str, pool: Callable[[Array, list[int]], Array]
+) -> Array:
+    """`pool` of the data and the places of its spatial axes, each of which is whole."""
+    source = parse_layout(layout)
+    working = source.without_blocks(axes)
+    result = pool(widened(relaid(data, source, working)), [working.dimensions.index(axis) for axis in axes])
+    return relaid(result, working, parse_layout(out_layout))
+
+
+def _combined(combine: type[ir.Binary], data: Array, spatial: list[int], along: list[Slide], ceil_mode: bool) -> Array:
+    counts = [simplify(_positions(slide, data.shape[axis], ceil_mode)) for axis, slide in zip(spatial, along)]
+    margins = {axis: (s.before, s.after + (s.stride - 1) * ceil_mode) for axis, s in zip(spatial, along)}
+    framed = padded(data, margins, identity_of(combine, data.ty))
+    framed = framed if framed is data else stored(framed, "padded")
+
+    def term(at: Sequence[ir.Expr], offsets: Sequence[ir.Expr]) -> ir.Expr:
+        met = [at[axis] * slide.stride + tap * slide.dilation for axis, slide, tap in zip(spatial, along, offsets)]
+        return framed[replaced(at, spatial, met)]
+
+    return reduced(combine, replaced(data.shape, spatial, counts), [slide.window for slide in along], term, "pool")
+
+
+def _counted(slide: Slide, position: ir.Expr, size: ir.Expr, with_padding: bool, ceil_mode: bool) -> ir.Expr:
+    """How many elements of a window count towards its mean. What `ceil_mode` adds never does."""
+    if not ceil_mode and (with_padding or not (slide.before or slide.after)):
+        return extent(slide.window)
+    start = position * slide.stride - slide.before
+    last = binary(ir.Min, (size + (slide.after * with_padding - 1) - start) // slide.dilation, slide.window - 1)
+    first = 0 if with_padding else binary(ir.Max, (slide.dilation - 1 - start) // slide.dilation, 0)
+    return binary(ir.Max, last - first + 1, 1)
+
+
+def _lower_pool(
+    combine: type[ir.Binary],
+    out: Any,
+    data: Array,
+    pool_size: Sequence[int],
+    strides: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    ceil_mode: bool,
+    count_include_pad: bool,
+    layout: str,
+    out_layout: str,
+) -> Array:
+    require_positive("pool_size", *pool_size)
+    require_positive("dilation", *dilation)
+    along = slides(pool_size, strides, dilation, padding)
+
+    def pool(data: Array, spatial: list[int]) -> Array:
+        total = _combined(combine, data, spatial, along, ceil_mode)
+
+        def mean(*at: ir.Expr) -> ir.Expr:
+            counts = [_counted(s, at[a], data.shape[a], count_include_pad, ceil_mode) for a, s in zip(spatial, along)]
+            return binary(ir.Div, total[at], product(counts))
+
+        return total if combine is ir.Max else Array(total.shape, mean)
+
+    return _in_layout(data, SPATIAL_AXES[len(along)], layout, out_layout, pool)
+
+
+def _adaptive_mean(output_size: Sequence[int] | None, data: Array, spatial: list[int]) -> Array:
+    """Window `i` of `n` reaches from `i / n` of the axis to `(i + 1) / n`, rounded outwards."""
+    if output_size is None:
+        return data
+    require_positive("output_size", *output_size)
+    sizes = [data.shape[axis] for axis in spatial]
+    is_even = [provably_equal(simplify(size % n), extent(0)) for size, n in zip(sizes, output_size)]
+    window = [simplify(size // n if even else size // n + 2) for size, n, even in zip(sizes, output_size, is_even)]
+
+    def bounds(at: Sequence[ir.Expr]) -> list[tuple[ir.Expr, ir.Expr]]:
+        """The start and the length of the window along each axis."""
+        return [
+            (at[axis] * most, most)
+            if even
+            else (start := at[axis] * size // n, (at[axis] * size + size - 1) // n + 1 - start)
+            for axis, size, n, most, even in zip(spatial, sizes, output_size, window, is_even)
+        ]
+
+    def term(at: Sequence[ir.Expr], offsets: Sequence[ir.Expr]) -> ir.Expr:
+        value = data[replaced(at, spatial, [start + offset for (start, _), offset in zip(bounds(at), offsets)])]
+        inside = [offset < length for (_, length), offset, even in zip(bounds(at), offsets, is_even) if not even]
+        return if_then_else(all_of(inside), value, like(0, value))
+
+    total = reduced(ir.Add, replaced(data.shape, spatial, output_size), window, term, "pool")
+    return Array(total.shape, lambda *at: binary(ir.Div, total[at], product([length for _, length in bounds(at)])))
+
+
+def _define_pool(name: str, rank: int, combine: type[ir.Binary], doc: str, counts_padding: bool = False) -> None:
+    axes, ones = SPATIAL_AXES[rank], (1,) * rank
+
+    def rule(
+        data: Tensor,
+        pool_size: Ints = ones,
+        strides: Ints = ones,
+        padding: Ints = (0,) * rank,
+        dilation: Ints = ones,
+        ceil_mode: Flag = False,
+        count_include_pad: Flag = counts_padding,
+        layout: Text = "NC" + axes,
+        out_layout: OptionalText = None,
+    ) -> ir.Type:
+        along = slides(pool_size, strides, dilation, padding)
+        return _pooled_type(data, axes, layout, out_layout, lambda i, size: _positions(along[i], size, ceil_mode))
+
+    SpatialOperator(name, rank, rule, doc, prints=PRINTED_ATTRIBUTES).lowering(partial(_lower_pool, combine))
+
+
+def _define_adaptive_pool(name: str, rank: int, doc: str) -> None:
+    axes = SPATIAL_AXES[rank]
+
+    def rule(
+        data: Tensor, output_size: OptionalInts = None, layout: Text = "NC" + axes, out_layout: OptionalText = None
+    ) -> ir.Type:
+        ty = _pooled_type(
+            data, axes, layout, out_layout, lambda i, size: extent(output_size[i]) if output_size else size
+        )
+        return data if isinstance(data.shape, ir.Expr) and not output_size and layout == out_layout else ty
+
+    def lower(out: Any, data: Array, output_size: Sequence[int] | None, layout: str, out_layout: str) -> Array:
+        return _in_layout(data, axes, layout, out_layout, partial(_adaptive_mean, output_size))
+
+    SpatialOperator(name, rank, rule, doc).lowering(lower)
+
+
+for _rank in SPATIAL_AXES:
+    _define_pool(f"nn.max_pool{_rank}d", _rank, ir.Max, f"The maximum of each {_rank}-D window.")
+    # TVM counts the padding by default in one and three dimensions, but not in two.
+    _define_pool(f"nn.avg_pool{_rank}d", _rank, ir.Add, f"The mean of each {_rank}-D window.", _rank != 2)
+    _define_adaptive_pool(
+        f"nn.adaptive_avg_pool{_rank}d", _rank, f"Means of {_rank}-D windows sized to fit the result."
+    )
