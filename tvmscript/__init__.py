@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from tvmscript.grammar import from_source as from_source
     from tvmscript.grammar import parse as parse
     from tvmscript.grammar import parse_file as parse_file
+    from tvmscript.interop import from_tvm as from_tvm
+    from tvmscript.interop import to_tvm as to_tvm
     from tvmscript.ir import ir_module as ir_module
     from tvmscript.nodes import structural_equal as structural_equal
     from tvmscript.nodes import structural_hash as structural_hash
@@ -23,6 +25,7 @@ _HOMES = {
     "compare": "assert_structural_equal diff",
     "errors": "RunError ScriptError",
     "grammar": "parse parse_file from_source",
+    "interop": "from_tvm to_tvm",
     "ir": "ir_module",
     "nodes": "structural_equal structural_hash",
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
@@ -74,7 +75,13 @@ class Node:
         return type(self)(*values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple([getattr(self, name) for name in self.given_fields])
+        return _upper_layer("nodes.pickling").reduced(self)  # type: ignore[no-any-return]
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def script(self, release: str | None = None, **options: Any) -> str:
         """TVMScript text that reads back to an equal node."""
@@ -87,7 +94,11 @@ class Node:
     def __repr__(self) -> str:
         return str(_upper_layer("printer.display").represent(self))
 
+    def _repr_html_(self) -> str:
+        return str(_upper_layer("printer.display").notebook_html(self))
 
+
+@cache
 def _upper_layer(name: str) -> Any:
     # Methods of nodes are the only way up through the layers, and load what they need on first use.
     return import_module(f"tvmscript.{name}")
