@@ -36,7 +36,7 @@ class _Edit(NamedTuple):
 def restyled(text: str, ranges: Sequence[Range], options: Options) -> tuple[str, list[Range]]:
     """The text as `options` ask for it, and where `ranges` of it have moved to."""
     if options.for_people:
-        floats = [_Edit(*match.span(), repr(float(match[1]))) for match in _LONG_FLOATS.finditer(text) if match[1]]
+        floats = [_Edit(*match.span(), repr(float(match[1])).replace("+", "")) for match in _LONG_FLOATS.finditer(text) if match[1]]
         text, ranges = _edited(text, ranges, floats)
     if options.line_width:
         text, ranges = _edited(text, ranges, list(_breaks(text, options.line_width, options.indent_spaces)))
@@ -110,6 +110,13 @@ class _Line:
                 self._open(parameters, indent, is_signature=True)
                 start = parameters.close
             self._fit(top, start, end, indent, False)
+        elif value and top.commas and top.commas[0] < value and not self._fits(start, value + 1, indent):
+            targets = _Brackets(start - 1)
+            targets.close, targets.commas = value - len(" = "), [comma for comma in top.commas if comma < value]
+            self.edits.append(_Edit(start, start, "("))
+            self._open(targets, indent)
+            self.edits.append(_Edit(targets.close, targets.close, ")"))
+            self._fit(top, targets.close, end, indent, False, 1)
         elif value is not None and (stop := self._end_of_bare_value(value, indent)):
             self._fit(top, start, value, indent, False, 1)
             self.edits.append(_Edit(value, value, "(" + self._newline(indent + self.step)))
@@ -131,9 +138,13 @@ class _Line:
         last = self.top.inner[-1] if self.top.inner else None
         opens_in_time = last and last.close == stop - 1 and self._fits(self.start, last.open + 1, indent)
         if operators:
-            return None if opens_in_time and operators.count(min(operators)) == 1 else stop
-        fits_alone = self._fits(self.start, value + 1, indent) and self._fits(value, stop, indent + self.step)
-        return stop if fits_alone and not opens_in_time and not commas else None
+            if operators.count(min(operators)) > 1 or self._fits(value, stop, indent + self.step):
+                return stop
+            first = next((inner for inner in self.top.inner if inner.open >= value), None)
+            return None if opens_in_time or (first and first.open == value) else stop
+        has_brackets = last is not None and last.open >= value
+        is_helped = self._fits(value, last.open + 1 if last and has_brackets else stop, indent + self.step)
+        return stop if is_helped and self._fits(self.start, value + 1, indent) and not (opens_in_time or commas) else None
 
     def _fits(self, start: int, end: int, indent: int) -> bool:
         return indent + end - start <= self.width
