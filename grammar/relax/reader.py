@@ -49,10 +49,7 @@ class RelaxReader(Reader):
         self._compatible: set[tuple[ir.Type, ir.Type]] = set()
 
     def signature(self, statement: s.Statement) -> tuple[tuple[Any, ...], ir.Type]:
-        self.span = statement.span
-        header = statement.syntax
-        params = self.read_parameters(header, lambda name, annotation: ir.Var(name, as_type(annotation)))
-        return params, as_type(self.evaluate(header.returns)) if header.returns else ir.ANY
+        return self.read_signature(statement, lambda name, annotation: ir.Var(name, as_type(annotation)), ir.ANY)
 
     def function(self, statement: s.Statement) -> ir.Function:
         params, ret = self.signature(statement)

@@ -84,11 +84,7 @@ class TirReader(Reader):
         self._as_declared: dict[ir.Block, ir.Block] = {}
 
     def signature(self, statement: s.Statement) -> tuple[tuple[Any, ...], ir.Type]:
-        self.span = statement.span
-        header = statement.syntax
-        return self.read_parameters(header, _parameter), as_type(
-            self.evaluate(header.returns)
-        ) if header.returns else ir.UNIT
+        return self.read_signature(statement, _parameter, ir.UNIT)
 
     def function(self, statement: s.Statement) -> ir.PrimFunc:
         if self.reading.check and not statement.syntax.name:
