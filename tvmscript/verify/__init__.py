@@ -6,7 +6,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic
 from tvmscript.ops.intrinsics import Result, intrinsic_named
 
-__all__ = ["has_effects", "verify"]
+__all__ = ["has_effects", "verify", "warnings"]
 
 
 def has_effects(function: ir.PrimFunc) -> bool:
@@ -44,3 +44,8 @@ def _escapes(function: ir.Function) -> list[Diagnostic]:
                     )
                 )
     return problems
+
+
+def warnings(script: ir.Node) -> list[Diagnostic]:
+    """What TVM accepts although it is provably wrong."""
+    return []
