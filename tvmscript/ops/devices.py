@@ -4,14 +4,43 @@ from __future__ import annotations
 
 import re
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.ops.values import as_text
+from tvmscript.ops.values import as_int, as_text, expected
 
 GLOBAL_INFOS: ContextVar[dict[str, tuple[ir.Node, ...]]] = ContextVar("global_infos")
 """Those of the module that is being read."""
+
+# DLDeviceType in dlpack.h.
+DEVICE_TYPES = {
+    **{"cpu": 1, "cuda": 2, "opencl": 4, "vulkan": 7, "metal": 8, "vpi": 9, "rocm": 10, "ext_dev": 12},
+    **{"webgpu": 15, "hexagon": 16},
+}
+
+
+class Device(NamedTuple):
+    """A physical device, as `R.device` gives it."""
+
+    device_type: int
+    index: int  # type: ignore[assignment]
+
+
+def device(device_type: Any, index: Any = None) -> Device:
+    """The device with a DLPack type code, or a name such as "cuda" or "cuda:1"."""
+    if isinstance(device_type, str):
+        name, _, number = device_type.partition(":")
+        if name not in DEVICE_TYPES or not re.fullmatch(r"[0-9]{0,9}", number):
+            raise Mistake(f"{device_type!r} does not name a device", f"the kinds are: {', '.join(DEVICE_TYPES)}")
+        device_type, index = DEVICE_TYPES[name], int(number) if number else index
+    return Device(as_int(device_type), as_int(index or 0))
+
+
+def as_device(value: Any) -> Device:
+    if not isinstance(value, Device):
+        raise expected("a device such as R.cpu()", value)
+    return value
 
 
 def labelled(key: str, infos: tuple[Any, ...]) -> tuple[ir.Node, ...]:
@@ -41,13 +70,19 @@ def as_vdevice(value: Any) -> ir.VDevice:
     kind, index, scope = match.groups()
     label = f"{kind}:{int(index or 0)}"
     declared = _declared(ir.VDevice)
-    for position, device in enumerate(declared):
-        if label in (device.label, f"vdevice:{position}"):
-            return device if scope in (None, device.scope) else device.replace(scope=scope)  # type: ignore[no-any-return]
+    for position, known in enumerate(declared):
+        if label in (known.label, f"vdevice:{position}"):
+            return known if scope in (None, known.scope) else known.replace(scope=scope)  # type: ignore[no-any-return]
     if declared and index != "-1":
         raise Mistake(f"the module declares no virtual device {label!r}", "list it in I.module_global_infos")
     # A function printed without its module keeps the name of its device, and nothing more.
     return ir.VDevice(None, 0, scope or "global", label)
+
+
+def vdevice_at(index: ir.Expr) -> ir.VDevice | None:
+    """The module's virtual device with this index, if it has one."""
+    declared = _declared(ir.VDevice)
+    return declared[index.value] if isinstance(index, ir.IntImm) and 0 <= index.value < len(declared) else None
 
 
 def as_mesh(value: Any) -> ir.DeviceMesh:

@@ -1,3 +1,3 @@
 """Operators that call, allocate, inspect and place, rather than compute."""
 
-FAMILIES = ("calls",)
+FAMILIES = ("calls", "inspection", "effects", "memory", "placement")
