@@ -7,9 +7,10 @@ from typing import Any
 from tvmscript.nodes.arithmetic import binary, cast
 from tvmscript.nodes.expressions import Add, Cast, Expr, FloorDiv, FloorMod, IntImm, Mul, Sub
 from tvmscript.nodes.schema import Node, Variable
-from tvmscript.nodes.types import PrimType
+from tvmscript.nodes.types import INT32, INT64, PrimType
 
 _MAX_TERMS = 256
+_MAX_FACTORS = 16
 
 Monomial = tuple[int, ...]
 Terms = dict[Monomial, int]
@@ -36,19 +37,36 @@ class Polynomials:
     def __init__(self) -> None:
         self.atoms: list[Expr] = []
         self._numbers: dict[Any, int] = {}
+        self._known: dict[Expr, Terms] = {}
 
     def terms(self, expr: Any) -> Terms:
+        """The caller must not change the result."""
         cls = expr.__class__
         if cls is IntImm:
             return {(): expr.value} if expr.value else {}
-        if cls is Add or cls is Sub:
-            return add_terms(self.terms(expr.a), self.terms(expr.b), 1 if cls is Add else -1)
-        if cls is Cast and expr.ty.kind == "int" and expr.value.ty.is_integer and expr.value.ty.bits < expr.ty.bits:
+        terms = self._known.get(expr)
+        if terms is None:
+            is_sum = cls is Add or cls is Sub
+            terms = self._known[expr] = self._accumulate({}, expr, 1, set()) if is_sum else self._convert(expr)
+        return terms
+
+    def _accumulate(self, total: Terms, expr: Any, sign: int, opened: set[Expr]) -> Terms:
+        cls = expr.__class__
+        if (cls is not Add and cls is not Sub) or expr in opened:
+            return add_terms(total, self.terms(expr), sign)
+        opened.add(expr)
+        self._accumulate(total, expr.a, sign, opened)
+        return self._accumulate(total, expr.b, sign if cls is Add else -sign, opened)
+
+    def _convert(self, expr: Any) -> Terms:
+        cls = expr.__class__
+        if cls is Cast and expr.ty is INT64 and expr.value.ty is INT32:
             return self.terms(expr.value)
-        if cls not in (Mul, FloorDiv, FloorMod):
+        # Other integers wrap around, after which a product no longer divides by its factors.
+        if cls is not Mul and (cls not in (FloorDiv, FloorMod) or expr.ty not in (INT32, INT64)):
             return self._atom(expr, self._key(expr))
         a, b = self.terms(expr.a), self.terms(expr.b)
-        if cls is Mul and len(a) * len(b) <= _MAX_TERMS and max(map(len, [(), *a, *b])) <= _MAX_TERMS:
+        if cls is Mul and len(a) * len(b) <= _MAX_TERMS and all(map(_is_small, [*a.items(), *b.items()])):
             product: Terms = {}
             for left, scale in a.items():
                 add_terms(product, {tuple(sorted(left + right)): c for right, c in b.items()}, scale)
@@ -74,7 +92,7 @@ class Polynomials:
 
     def _operand_key(self, value: Any) -> Any:
         if isinstance(value, Expr) and getattr(value.ty, "is_integer", False):
-            return frozenset(self.terms(value).items())
+            return value.ty, frozenset(self.terms(value).items())
         return self._key(value)
 
     def expr(self, terms: Terms, ty: PrimType) -> Expr:
@@ -96,6 +114,10 @@ class Polynomials:
         if total is None:
             return IntImm(offset, ty)
         return binary(Add if offset > 0 else Sub, total, IntImm(abs(offset), ty))
+
+
+def _is_small(term: tuple[Monomial, int]) -> bool:
+    return len(term[0]) <= _MAX_FACTORS and term[1].bit_length() <= 64
 
 
 def _exact_quotient(dividend: Terms, divisor: Terms) -> Terms | None:
@@ -120,7 +142,8 @@ def difference(a: Expr, b: Expr) -> int | None:
     if a.__class__ is IntImm and b.__class__ is IntImm:
         return a.value - b.value  # type: ignore[attr-defined, no-any-return]
     polynomials = Polynomials()
-    return constant_of(add_terms(polynomials.terms(a), polynomials.terms(b), -1))
+    gap = constant_of(add_terms(dict(polynomials.terms(a)), polynomials.terms(b), -1))
+    return gap if not gap or (a.ty in (INT32, INT64) and b.ty in (INT32, INT64)) else None
 
 
 def collect(expr: Expr) -> Expr:
