@@ -20,6 +20,10 @@ def _docsify(node: ir.Node, release: str | None, options: dict[str, Any], traced
     settings, cls = make_options(**options), IRDocsifier
     if traced or settings.needs_places:
         from tvmscript.printer.tracing import TracingDocsifier as cls
+    if settings.for_people or settings.hide_inferred:
+        from tvmscript.printer.abridging import abridging
+
+        cls = abridging(cls)
     docsifier = cls(node, settings, release_named(release or getattr(node, "release", None)))
     return docsifier, modules.whole_text(docsifier)
 
@@ -41,6 +45,10 @@ def script(node: ir.Node, release: str | None = None, **options: Any) -> str:
             text, underlines = placed.text, [placed.place(path) for path in docsifier.underlined]
         else:
             text = Renderer(settings.indent_spaces).render(doc)
+        if settings.line_width or settings.for_people:
+            from tvmscript.printer.restyling import restyled
+
+            text, underlines = restyled(text, underlines, settings)
     if not underlines and not settings.print_line_numbers:
         return text
     from tvmscript.printer.excerpts import decorate

@@ -26,6 +26,9 @@ class Options(NamedTuple):
     show_object_address: bool = False
     show_all_ty: bool = True
     use_pep695: bool = False
+    line_width: int | None = None
+    hide_inferred: bool = False
+    for_people: bool = False
     path_to_underline: Sequence[AccessPath] | None = None
     path_to_annotate: Mapping[AccessPath, str] | None = None
     obj_to_underline: Sequence[Any] | None = None
@@ -49,4 +52,6 @@ def make_options(extra_config: Mapping[str, Any] | None = None, **given: Any) ->
     options = Options(**given)
     if options.indent_spaces < 1:
         raise ValueError("indent_spaces must be at least 1")
+    if options.line_width is not None and options.line_width < 1:
+        raise ValueError("line_width must be at least 1")
     return options
