@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Diagnostic, Mistake, did_you_mean
+from tvmscript.errors import Diagnostic, Mistake, NeedsRunning, did_you_mean
 from tvmscript.grammar import python_values
 from tvmscript.grammar import syntax as s
+from tvmscript.grammar.blame import blame_argument, blamed, counted, misuse
 from tvmscript.grammar.members import member_of
 from tvmscript.grammar.parser import Parser
 from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable
@@ -26,6 +28,10 @@ _REMEMBERED = frozenset({ir.IntImm, ir.FloatImm, ir.Constant, ir.ShapeExpr, ir.T
 _TENSOR_OPERATORS = {
     **{"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "mod", "**": "power"},
     **{"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal", "@": "matmul"},
+}
+_TENSOR_FUNCTIONS = {
+    **{"==": "equal", "!=": "not_equal", "and": "logical_and", "or": "logical_or"},
+    **{"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "<<": "left_shift", ">>": "right_shift"},
 }
 
 
@@ -93,7 +99,7 @@ class Evaluator:
         try:
             return _RULES[syntax.__class__](self, syntax)
         except Mistake as mistake:
-            vars(mistake).setdefault("trail", []).append(syntax)
+            blamed(mistake, syntax)
             raise
 
     def evaluate_all(self, items: Sequence[Any]) -> list[Any]:
@@ -141,7 +147,8 @@ class Evaluator:
             if isinstance(part, s.Starred) and (spare := len(items) - len(target.items) + 1) >= 0:
                 items[position : position + spare] = [items[position : position + spare]]
         if len(items) != len(target.items):
-            raise Mistake(f"there are {len(target.items)} names for {len(items)} values")
+            names, values = counted(len(target.items), "name"), counted(len(items), "value")
+            raise blamed(Mistake(f"{names} cannot take {values}"), target)
         for part, item in zip(target.items, items):
             yield from self.unpack(part.value if isinstance(part, s.Starred) else part, item)
 
@@ -178,8 +185,8 @@ class Evaluator:
                 return function.function(self, *args, **keywords)
             except Mistake:
                 raise
-            except _PYTHON_FAILURES as failure:
-                raise _misuse(function, args, keywords, failure) from None
+            except _PYTHON_FAILURES:
+                raise misuse(function, args, keywords) from None
         if isinstance(function, Closure):
             self.reading.spend(100)
             outer, self.scope = self.scope, Scope(function.outer.find)
@@ -189,6 +196,8 @@ class Evaluator:
             finally:
                 self.scope = outer
         self.effects += 1
+        if isinstance(function, ir.Buffer):
+            raise Mistake("a buffer cannot be called", f"index it with square brackets: `{function.name}[...]`")
         if isinstance(function, ir.Expr) and not keywords:
             return self.call_function(function, args)
         if hasattr(type(function), "is_macro"):
@@ -214,13 +223,14 @@ class Evaluator:
                 raise Mistake(str(failure)) from None
         if symbol in _TENSOR_OPERATORS and (_is_tensor(a) or _is_tensor(b)):
             return self.call_operator(find_operator(_TENSOR_OPERATORS[symbol]), (a, b), {})
+        if symbol in _TENSOR_FUNCTIONS and (_is_tensor(a) or _is_tensor(b)):
+            raise Mistake(f"`{symbol}` is not defined for tensors", f"write R.{_TENSOR_FUNCTIONS[symbol]}(a, b)")
         if symbol in BY_SYMBOL:
             return arithmetic.operate(symbol, a, b)
         if symbol == "@" and hasattr(b, "along"):
             return b.along(a)
-        raise Mistake(
-            f"`{symbol}` is not defined for scalar expressions", "write T.pow(a, b)" if symbol == "**" else None
-        )
+        hint = "write T.pow(a, b)" if symbol == "**" else None
+        raise Mistake(f"`{symbol}` is not defined for scalar expressions", hint)
 
     def index(self, value: Any, index: Any) -> Any:
         if isinstance(value, ir.Expr) and isinstance(value.ty, ir.TupleType):
@@ -237,7 +247,8 @@ class Evaluator:
         if isinstance(value, ir.IRModule) and isinstance(index, str) and index in value:
             return value[index]
         if isinstance(value, ir.Node) or not hasattr(value, "__getitem__"):
-            raise Mistake(f"{describe(value)} cannot be indexed")
+            hint = "take a part of a tensor with R.strided_slice or R.take" if _is_tensor(value) else None
+            raise Mistake(f"{describe(value)} cannot be indexed", hint)
         try:
             item = value[index.value if isinstance(index, ir.IntImm) and not isinstance(value, Slices) else index]
         except Mistake:
@@ -261,9 +272,21 @@ class Evaluator:
             elif isinstance(value, Unavailable):
                 raise value.error(name)
             else:
-                raise Mistake(f"`{name}` is not defined", did_you_mean(name, list(self.scope.names)[-2000:]))
+                raise self.undefined(name)
         self.scope.names[name] = value
         return value
+
+    def undefined(self, name: str) -> Mistake:
+        if name in self.scope.ended:
+            hint = "a name ends with the loop, branch or block that assigns it"
+            return Mistake(f"`{name}` is not defined here", hint)
+        if name in dir(builtins) and not self.reading.live:
+            hint = "call T.call_packed or R.print to print when the program runs" if name == "print" else None
+            return NeedsRunning(f"Python's `{name}` is not evaluated when text is read", hint)
+        return Mistake(f"`{name}` is not defined", self.hint_for_undefined(name))
+
+    def hint_for_undefined(self, name: str) -> str | None:
+        return did_you_mean(name, list(self.scope.names)[-2000:])
 
     def adopted(self, value: Any) -> Any:
         """A value from outside the function, with the function's own size in the place of each `SizeName`."""
@@ -312,7 +335,11 @@ class Evaluator:
         for argument in syntax.arguments:
             cls = argument.__class__
             if cls is s.Keyword:
+                if argument.name in keywords:  # type: ignore[attr-defined]
+                    raise blamed(Mistake("this keyword is given twice"), argument)
                 keywords[argument.name] = self.evaluate(argument.value)  # type: ignore[attr-defined]
+            elif keywords and cls is not s.Starred:
+                raise blamed(Mistake("a positional argument cannot follow a keyword argument"), argument)
             elif cls is not s.Starred:
                 args.append(self.evaluate(argument))
             elif argument.stars == "*":  # type: ignore[attr-defined]
@@ -322,7 +349,7 @@ class Evaluator:
         try:
             result = self.call(function, args, keywords)
         except Mistake as mistake:
-            _blame_argument(mistake, syntax, args, keywords)
+            blame_argument(mistake, syntax, args, keywords)
             raise
         if result.__class__ in _REMEMBERED and effects == self.effects:
             scope.memo[syntax] = result
@@ -340,6 +367,8 @@ class Evaluator:
 
     def _display(self, syntax: s.Display) -> Any:
         items = self.evaluate_all(syntax.items)
+        if syntax.bracket == "{" and all(isinstance(item, str | int) for item in items):
+            return tuple(dict.fromkeys(items))
         return items if syntax.bracket == "[" else tuple(items)
 
     def _dictionary(self, syntax: s.Dictionary) -> dict[Any, Any]:
@@ -425,22 +454,12 @@ class Evaluator:
         )
 
     def _format_string(self, syntax: s.FormatString) -> str:
-        from string import Formatter
+        from tvmscript.grammar.format_strings import formatted
 
-        text = ""
-        try:
-            for is_format, part in syntax.parts:
-                for literal, field, spec, _ in Formatter().parse(part) if is_format else [(part, None, None, None)]:
-                    value = self.evaluate(self.reading.parser.expression(field)) if field else ""
-                    if spec and len(spec) > 5:
-                        raise Mistake("this format is too long for a script")
-                    text += literal + (format(value, spec) if spec else python_values.as_string(value))
-        except Mistake:
-            raise
-        except _PYTHON_FAILURES as failure:
-            raise Mistake(f"this f-string is not valid: {failure}") from None
-        python_values.check_length(len(text))
-        return text
+        def value_of(field: str) -> Any:
+            return self.evaluate(self.reading.parser.expression(field))
+
+        return "".join([formatted(part, value_of) if is_format else part for is_format, part in syntax.parts])
 
     def _unsupported(self, syntax: s.Syntax) -> None:
         what = {s.Starred: "`*`", s.Alias: "`as`"}.get(syntax.__class__) or getattr(syntax, "what", "this")
@@ -449,40 +468,12 @@ class Evaluator:
 
 def name_of(target: s.Syntax) -> str:
     if not isinstance(target, s.Name):
-        mistake = Mistake("expected a name to assign to")
-        vars(mistake)["trail"] = [target]
-        raise mistake
+        raise blamed(Mistake("only a name can be assigned to here"), target)
     return target.id
 
 
 def _is_tensor(value: Any) -> bool:
     return isinstance(getattr(value, "ty", None), ir.TensorType | ir.DTensorType)
-
-
-def _blame_argument(mistake: Mistake, syntax: s.Call, args: list[Any], keywords: dict[str, Any]) -> None:
-    culprit, mistake.culprit = mistake.culprit, None
-    positional = iter(args)
-    for argument in syntax.arguments if culprit is not None else ():
-        if isinstance(argument, s.Starred):
-            return
-        is_keyword = isinstance(argument, s.Keyword)
-        value = keywords[argument.name] if isinstance(argument, s.Keyword) else next(positional)
-        if value is culprit or (is_keyword and culprit is argument.name):  # type: ignore[attr-defined]
-            vars(mistake).setdefault("trail", []).append(argument)
-            return
-
-
-def _misuse(builtin: Builtin, args: Sequence[Any], keywords: dict[str, Any], failure: Exception) -> Mistake:
-    from inspect import signature
-
-    declared = signature(builtin.function)
-    try:
-        declared.bind(None, *args, **keywords)
-    except TypeError as misfit:
-        names = list(declared.parameters)[1:]
-        near = [hint for key in keywords if key not in names and (hint := did_you_mean(key, names))]
-        return Mistake(f"{builtin.name}: {misfit}", near[0] if near else f"its parameters are: {', '.join(names)}")
-    return Mistake(f"{builtin.name} cannot take these arguments: {failure}")
 
 
 def _literal(evaluator: Evaluator, syntax: s.Literal | s.String) -> Any:

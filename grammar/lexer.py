@@ -25,12 +25,22 @@ def _quoted(quote: str) -> str:
     return rf"{quote * 3}(?:[^{quote}\\]++|\\[\s\S]|{quote}(?!{quote * 2}))*+{quote * 3}|{quote}(?:[^{quote}\\\n]++|\\[\s\S])*+{quote}"
 
 
-STRING = _quoted('"') + "|" + _quoted("'")
+_PLAIN_STRING = _quoted('"') + "|" + _quoted("'")
+
+
+def _formatted(quote: str) -> str:
+    """An f-string in whose fields, as from Python 3.12, its own quote or a line break may stand."""
+    field = rf"""\{{(?:[^{{}}"']++|{_PLAIN_STRING}|\{{[^{{}}]*+\}})*+\}}"""
+    text = rf"(?:[^{quote}{{\\\n]++|\\[^{{]|\\|\{{\{{|{field})*+"
+    return rf"(?:(?<=\b[fF])|(?<=\b[fF][rR])|(?<=\b[rR][fF])){quote}(?!{quote * 2}){text}{quote}"
+
+
+STRING = "|".join([_formatted('"'), _formatted("'"), _PLAIN_STRING])
 
 
 def _bracketed(depth: int) -> str:
     inner = "|" + _bracketed(depth - 1) if depth > 1 else ""
-    return rf"""[(\[](?:[^()\[\]{{}}"'#\\]++|"(?!"")[^"\\\n]*+"{inner})*+[)\]]"""
+    return rf"""[(\[](?:[^()\[\]{{}}"'#\\]++|(?<![fFrR])"(?!"")[^"\\\n]*+"{inner})*+[)\]]"""
 
 
 SHALLOW_BRACKETS = _bracketed(3)
@@ -51,6 +61,11 @@ _SYMBOLS = {
 _KEYWORDS = "if|in|else|elif|for|while|with|as|assert|return|import|from|lambda|yield|" + "|".join(
     " ".join(_WORD_OPERATORS.values()).split()
 )
+_INSTEAD = {
+    **dict.fromkeys("\u201c\u201d\u2018\u2019", "write a straight quote"),
+    **dict.fromkeys("\u2013\u2014\u2212", "write `-`"),
+    **{"!": "write `not`", "?": "write `a if condition else b`", "\u00d7": "write `*`", "\uff0c": "write `,`"},
+}
 _CONSTANTS = {"True": True, "False": False, "None": None, "...": ...}
 
 
@@ -104,7 +119,9 @@ def token_for(piece: str) -> Any:
         return Token("INFIX", " ".join(words))
     if "." in piece[1:]:
         return None
-    raise Mistake("this string is never closed" if piece in "\"'" else f"`{piece}` cannot appear in Python code")
+    if piece in "\"'":
+        raise Mistake("this string is never closed")
+    raise Mistake(f"`{piece}` cannot appear in Python code", _INSTEAD.get(piece))
 
 
 def _identifier(text: str) -> str:

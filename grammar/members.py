@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake, did_you_mean
+from tvmscript.errors import Mistake, NeedsRunning, did_you_mean
 from tvmscript.grammar.values import Builtin
 from tvmscript.nodes.arithmetic import as_scalar, cast, describe
 from tvmscript.nodes.indexing import Slices
@@ -43,6 +43,8 @@ def member_of(value: Any, name: str) -> Any:
     for cls, get in _MEMBERS.get(name, ()):
         if isinstance(value, cls):
             return get(value)
+    if isinstance(value, str | list | dict | tuple | int | float) and name[0] != "_" and name in dir(type(value)):
+        raise NeedsRunning(f"`.{name}` is not evaluated when text is read", "import the file instead")
     known = [key for key, entries in _MEMBERS.items() if any(isinstance(value, cls) for cls, _ in entries)]
     raise Mistake(f"{describe(value)} has no attribute `{name}` that a script can use", did_you_mean(name, known))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from types import SimpleNamespace
@@ -18,6 +19,9 @@ from tvmscript.grammar.lexer import Token, fixed_tokens, pieces_pattern, token_f
 from tvmscript.nodes.paths import steps_from
 
 Reduction = Callable[[list[Any]], Any]
+_HEADERS = ("if", "elif", "else", "while", "for", "with", "def", "class")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_SLIPS = {"&&": "write `and`", "||": "write `or`", "else if": "write `elif`", "++": "write `+= 1`"}
 _END: Any = Token("$END", "")
 
 
@@ -115,7 +119,8 @@ def _reparse(text: str, span: Span) -> list[s.Syntax]:
     try:
         return Places(span).line
     except ScriptError as error:
-        return [s.Broken(error)]
+        assigned = re.match(r"(?:for|def|class)\s([\w\s,]*?)(?:\bin\b|[(:]|$)|([\w\s,]*)[:=]", text)
+        return [s.Broken(error, re.findall(r"\w+", (assigned[1] or assigned[2] or "") if assigned else ""))]
 
 
 class Places:
@@ -140,7 +145,8 @@ class Places:
             here, piece = (here[1], here[1] + 1), ""
             self.line: list[s.Syntax] = state.feed_token(_END, True)
         except UnexpectedToken as error:
-            raise ScriptError.at(Span(span.source, *here), _unexpected(piece, error.expected)) from None
+            before = span.source.text[span.start : here[0]]
+            raise ScriptError.at(Span(span.source, *here), *_unexpected(piece, error.expected, before)) from None
         except Mistake as mistake:
             raise ScriptError.at(Span(span.source, *here), mistake.message, mistake.hint) from None
 
@@ -197,17 +203,32 @@ def locate(span: Span, trail: list[s.Syntax], statement: s.Syntax) -> Span:
     return places.of(twin) if twin else span
 
 
-def _unexpected(piece: str, expected: Iterable[str]) -> str:
-    names = {
-        "COLON": "`:`",
-        "COMMA": "`,`",
-        "RPAR": "`)`",
-        "RSQB": "`]`",
-        "RBRACE": "`}`",
-        "IN": "`in`",
-        "ELSE": "`else`",
-    }
+def _unexpected(piece: str, expected: Iterable[str], before: str) -> tuple[str, str | None]:
+    """The message and the hint for a `piece` that the parser cannot take after the text `before`."""
     expected = set(expected)
-    wanted = "an expression" if "ATOM" in expected else "a name" if "NAME" in expected else None
-    wanted = wanted or " or ".join(name for key, name in names.items() if key in expected) or "the end of the line"
-    return f"expected {wanted}, found {f'`{piece[:40]}`' if piece else 'the end of the line'}"
+    opened = [token for token in pieces_pattern(False).findall(before) if token in tuple("()[]{}")]
+    stack: list[str] = []
+    for bracket in opened:
+        if bracket in _CLOSERS:
+            stack.append(bracket)
+        elif stack:
+            stack.pop()
+    is_header = before.partition(" ")[0] in _HEADERS
+    hint = None
+    if expected <= {"NAME", "STAR", "SLASH", "RPAR", "RSQB"} | {name for name in expected if name.startswith("__")}:
+        wanted = "a name" if "NAME" in expected else "the end of the line"
+    elif "ATOM" in expected:
+        wanted = "an expression"
+    elif re.search(r"\bfor\b(?!.*\bin\b)", before[-200:]):
+        wanted = "`in`"
+    elif not stack and not is_header and re.search(r"\bif\b(?!.*\belse\b)", before[-200:]):
+        wanted = "`else`"
+    elif stack:
+        wanted = f"`,` or `{_CLOSERS[stack[-1]]}`"
+        hint = "is a comma missing?" if piece[:1].isalnum() or piece[:1] in "\"'" else None
+    else:
+        wanted = "`:`" if is_header else "the end of the line"
+    if piece == "=" and before.startswith(("if", "elif", "while", "assert")):
+        hint = "compare with `==`"
+    hint = next((fix for slip, fix in _SLIPS.items() if (before + piece).endswith(slip)), hint)
+    return f"expected {wanted}, found {f'`{piece[:40]}`' if piece else 'the end of the line'}", hint

@@ -2,23 +2,48 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, ClassVar
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Diagnostic, Mistake, Span
+from tvmscript.errors import Diagnostic, Mistake, NeedsRunning, Span
 from tvmscript.grammar import syntax as s
+from tvmscript.grammar.blame import blamed
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.parser import locate
-from tvmscript.grammar.values import FAILED, AlreadyReported, Builtin, Scope
+from tvmscript.grammar.values import FAILED, AlreadyReported, Builtin, Namespace, Scope
 from tvmscript.ops.values import as_type
 
 _MAX_DIAGNOSTICS = 50
+_MAX_MACRO_DEPTH = 200
+_STATEMENTS = {
+    s.For: "a `for` loop",
+    s.Assert: "`assert`",
+    s.Return: "`return`",
+    s.Import: "`import`",
+    s.Class: "a class",
+    s.Def: "a function",
+    s.Augmented: "this assignment",
+}
+_IN_RELAX = {
+    s.For: "put the loop in a PrimFunc and call that with R.call_tir, or use recursion",
+    s.Assert: "use R.assert_op",
+}
 
 
 class TooManyErrors(Exception):
     pass
+
+
+class _BrokenSignature(AlreadyReported):
+    """The mistakes in a signature have been recorded. `reader` can still look for others in the body."""
+
+    def __init__(self, reader: Reader, statement: s.Statement) -> None:
+        self.reader = reader
+        self.statement = statement
 
 
 class Decoration:
@@ -38,16 +63,24 @@ class Macro:
     def __init__(self, definition: s.Statement, outer: Callable[[str], Any], hygienic: bool = True) -> None:
         self.definition = definition
         self.outer = outer
+        self._end = definition.extent.end
         self.hygienic = hygienic
 
     def expand(self, reader: Reader, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        reader.reading.spend(200)
+        reader.reading.spend(0 if reader.reading.live else 20 + (self._end - self.definition.span.end) // 10)
+        if len(reader.macro_calls) >= _MAX_MACRO_DEPTH:
+            raise Mistake(f"macros call one another over the limit of {_MAX_MACRO_DEPTH} deep")
+        reader.expansions[self] = reader.expansions.get(self, 0) + 1
         saved = reader.scope, reader.span, reader.macro_result
         reader.scope, reader.macro_result = Scope(self.outer if self.hygienic else reader.scope.find), []
         try:
             reader.scope.names.update(reader.bind_arguments(self.definition.syntax.parameters, args, keywords))
-            if not reader.read(self.definition.body):
-                raise AlreadyReported
+            reader.macro_calls.append((self, saved[1], reader.expansions[self] - 1))
+            try:
+                if not reader.read(self.definition.body):
+                    raise AlreadyReported
+            finally:
+                reader.macro_calls.pop()
             return reader.macro_result[0] if reader.macro_result else None
         finally:
             reader.scope, reader.span, reader.macro_result = saved
@@ -61,6 +94,21 @@ class Reader(Evaluator):
     macro_result: list[Any] | None = None
     _body_ahead: Sequence[s.Statement] = ()
     _assigned_ahead: dict[str, s.Call] | None = None
+
+    @cached_property
+    def macro_calls(self) -> list[tuple[Macro, Span | None, int]]:
+        """The macros being expanded, each with the place of its call and the number of its earlier calls."""
+        return []
+
+    @cached_property
+    def expansions(self) -> dict[Macro, int]:
+        return {}
+
+    @property
+    def block_suffix(self) -> str:
+        """What tells the blocks of a macro's second call from those of its first."""
+        earlier = self.macro_calls[-1][2] if self.macro_calls else 0
+        return f"_{earlier}" if earlier else ""
 
     def read(self, statements: Sequence[s.Statement]) -> bool:
         """Whether all of `statements` were read without a mistake."""
@@ -81,14 +129,29 @@ class Reader(Evaluator):
     def report(self, failure: Exception, statement: s.Statement) -> None:
         """Record a mistake in `statement`, and keep the names that it binds from causing more."""
         if isinstance(failure, Mistake):
-            place = locate(statement.span, vars(failure).get("trail", [])[::-1], statement.syntax)
-            self.record(Diagnostic(failure.message, place, failure.hint, related=failure.related))
+            self._record_mistake(failure, statement)
         for name in bound_names(statement.syntax):
             self.scope.bind(name, FAILED)
+        if isinstance(failure, _BrokenSignature) and failure.statement is statement:
+            failure.reader.read(statement.body)
+        elif getattr(statement.syntax, "keyword", None) in ("if", "elif", "while") and self.in_function:
+            if vars(failure).get("trail", [None])[-1] is statement.syntax.value:
+                self.read([*statement.body, *statement.orelse])
+
+    def _record_mistake(self, mistake: Mistake, statement: s.Statement) -> None:
+        place = locate(statement.span, vars(mistake).get("trail", [])[::-1], statement.syntax)
+        calls = [
+            (f"in this call of `{macro.definition.syntax.name}`", span)
+            for macro, span, _ in dict.fromkeys([*self.macro_calls[-1:], *self.macro_calls[:1]])
+            if span
+        ]
+        related = (*mistake.related, *calls)
+        self.record(Diagnostic(mistake.message, place, mistake.hint, "error", related, isinstance(mistake, NeedsRunning)))
 
     def record(self, *diagnostics: Diagnostic) -> None:
         recorded = self.reading.diagnostics
-        recorded += [diagnostic for diagnostic in diagnostics if diagnostic not in recorded]
+        known = [diagnostic[:2] for diagnostic in recorded]
+        recorded += [diagnostic for diagnostic in diagnostics if diagnostic[:2] not in known]
         if len(recorded) >= _MAX_DIAGNOSTICS or self.reading.is_exhausted:
             raise TooManyErrors
 
@@ -96,13 +159,45 @@ class Reader(Evaluator):
         """The script decorator of a `def` or `class`, if it has one."""
         for decorator in statement.decorators:
             syntax = decorator.syntax.value
-            if self.marker(decorator.syntax):
+            if not self.marker(decorator.syntax):
+                self._refuse_misspelling(decorator)
+            else:
                 try:
                     return self.evaluate(syntax if isinstance(syntax, s.Call) else s.Call(syntax, []))  # type: ignore[no-any-return]
                 except Mistake as mistake:
                     self.report(mistake, decorator)
                     raise AlreadyReported from None
         return None
+
+    def _refuse_misspelling(self, decorator: s.Statement) -> None:
+        """`@T.primfunc` must not pass for some other library's decorator."""
+        syntax = decorator.syntax.value
+        syntax = syntax.function if isinstance(syntax, s.Call) else syntax
+        if isinstance(syntax, s.Attribute) and isinstance(syntax.value, s.Name):
+            owner = self.scope.find(syntax.value.id)
+            if isinstance(owner, Namespace) and owner.name in ("T", "R", "I"):
+                try:
+                    self.evaluate(syntax)
+                except Mistake as mistake:
+                    self.report(mistake, decorator)
+                    raise AlreadyReported from None
+
+    def hint_for_undefined(self, name: str) -> str | None:
+        text, end = (self.span.source.text, self.span.start) if self.span else ("", 0)
+        start = text.rfind("\nclass ", 0, end)
+        header = re.compile(r"\s*class\s+(\w+)").match(text, max(start, 0))
+        if header and isinstance(module := self.scope.find(header[1]), Namespace):
+            if name == "cls":
+                return f"begin the function with `cls = {header[1]}`"
+            if name in module.names():
+                return f"a function of the module is called as `{header[1]}.{name}`"
+        if self._body_ahead:
+            return f'for a symbolic size, write "{name}" in quotes, or define `{name} = TypeVar("{name}")`'
+        for prefix in ("R", "T") if self.integer is ir.INT64 else ("T",):
+            namespace = self.scope.find(prefix)
+            if len(name) > 2 and isinstance(namespace, Namespace) and name in namespace.names():
+                return f"did you mean `{prefix}.{name}`?"
+        return super().hint_for_undefined(name)
 
     def marker(self, decorator: s.Decorator) -> Builtin | None:
         """The member of a namespace that a decorator names, if it is one that marks a script."""
@@ -124,10 +219,18 @@ class Reader(Evaluator):
         header = statement.syntax
         self.span, self._body_ahead = statement.span, statement.body
         try:
-            params = self.read_parameters(header, make)
-            return params, as_type(self.evaluate(header.returns)) if header.returns else default_result
+            params = self._read_parameters(statement, make)
+            try:
+                result = as_type(self.evaluate(header.returns)) if header.returns else default_result
+            except Mistake as mistake:
+                self._record_mistake(blamed(mistake, header.returns), statement)
+                params += (None,)
         finally:
             self._body_ahead, self._assigned_ahead = (), {}
+        if any(param is None for param in params):
+            getattr(self, "params", []).extend(params)
+            raise _BrokenSignature(self, statement)
+        return params, result
 
     def declared_type(self, name: str) -> ir.Type | None:
         if self._assigned_ahead is None:
@@ -144,23 +247,44 @@ class Reader(Evaluator):
         return None
 
     def read_parameters(self, header: s.Def, make: Callable[[str, Any], Any]) -> tuple[Any, ...]:
-        """Bind the parameters to `make(name, annotation)`. Scalars go first, since any shape may mention them."""
+        assert self.span
+        return self.read_signature(s.Statement(header, self.span), make, ir.ANY)[0]
+
+    def _read_parameters(self, statement: s.Statement, make: Callable[[str, Any], Any]) -> tuple[Any, ...]:
+        """A parameter with a mistake is None. Scalars are read first, since any shape may mention them."""
+        header = statement.syntax
         self.in_function = True
         for size in header.type_parameters:
             self._new_size(size.name, ir.INT64)
-        made = {}
+        made: dict[str, Any] = {}
         for parameter in sorted(header.parameters, key=lambda parameter: parameter.annotation.__class__ is s.Call):
+            name, value = parameter.name, None
             try:
-                if parameter.annotation is None or parameter.stars or parameter.default:
-                    raise Mistake(f"the parameter `{parameter.name or parameter.stars}` needs a type, and no default")
-                if parameter.name in made:
-                    raise Mistake(f"there are two parameters called `{parameter.name}`")
-                made[parameter.name] = make(parameter.name, self.evaluate(parameter.annotation))
+                self._check_parameter(parameter, name in made)
+                try:
+                    value = make(name, self.evaluate(parameter.annotation))
+                except Mistake as mistake:
+                    raise blamed(mistake, parameter.annotation) from None
             except Mistake as mistake:
-                vars(mistake).setdefault("trail", [parameter.annotation] * bool(parameter.annotation)).append(parameter)
-                raise
-            self.scope.bind(parameter.name, made[parameter.name])
+                self._record_mistake(blamed(mistake, parameter), statement)
+            except AlreadyReported:
+                pass
+            made[name] = value
+            self.scope.bind(name, FAILED if value is None else value)
         return tuple([made[parameter.name] for parameter in header.parameters])
+
+    def _check_parameter(self, parameter: s.Parameter, is_repeated: bool) -> None:
+        name = parameter.name
+        if parameter.stars:
+            raise Mistake(f"the parameters of {self.language} are plain names, without `{parameter.stars}`")
+        if parameter.annotation is None:
+            example = "R.Tensor" if self.integer is ir.INT64 else "T.Buffer"
+            hint = "a function of a module takes no `self`" if name == "self" else None
+            raise Mistake(f"the parameter `{name}` needs a type", hint or f'such as `{name}: {example}((4,), "float32")`')
+        if parameter.default:
+            raise Mistake(f"the parameter `{name}` cannot have a default")
+        if is_repeated:
+            raise Mistake(f"there are two parameters called `{name}`")
 
     def _refuse(self, statement: s.Statement) -> None:
         syntax = statement.syntax
@@ -168,7 +292,9 @@ class Reader(Evaluator):
             self.record(*syntax.error.diagnostics)
             raise AlreadyReported
         if getattr(syntax, "keyword", None) != "pass":
-            raise Mistake(f"this statement cannot be used inside {self.language or 'a module'}")
+            what = _STATEMENTS.get(syntax.__class__) or f"`{getattr(syntax, 'keyword', 'this')}`"
+            hint = _IN_RELAX.get(syntax.__class__) if self.integer is ir.INT64 else None
+            raise Mistake(f"{what} cannot be used inside {self.language or 'a module'}", hint)
 
 
 def _possible_declarations(body: Sequence[s.Statement]) -> dict[str, s.Call]:
@@ -190,6 +316,8 @@ def bound_names(syntax: s.Syntax) -> list[str]:
     """The names that a statement assigns to."""
     if isinstance(syntax, s.Def | s.Class):
         return [syntax.name]
+    if isinstance(syntax, s.Broken):
+        return syntax.names
     if isinstance(syntax, s.Name):
         return [syntax.id]
     if isinstance(syntax, s.Assign | s.Display):

@@ -257,9 +257,10 @@ class Class(Header):
 
 @node
 class Broken(Header):
-    """A line with a syntax error, which is reported if the line is ever read."""
+    """A line with a syntax error, which is reported if the line is ever read. `names` are those it may assign to."""
 
     error: Any = ignored()
+    names: list[str]
 
 
 class Statement:

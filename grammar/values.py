@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake, did_you_mean
+from tvmscript.errors import Mistake, NeedsRunning, did_you_mean
 
 MISSING: Any = object()
 
@@ -23,7 +23,7 @@ class Unavailable:
         self.hint = hint
 
     def error(self, name: str) -> Exception:
-        return Mistake(f"`{name}` {self.reason}", self.hint) if self.reason else AlreadyReported()
+        return NeedsRunning(f"`{name}` {self.reason}", self.hint) if self.reason else AlreadyReported()
 
 
 FAILED = Unavailable()
@@ -71,15 +71,23 @@ class Namespace:
         self.members: dict[str, Any] = {}
         self.find = find
         self.more = more
+        self.parent: Namespace | None = None
 
     def member(self, name: str) -> Any:
         found = self.members.get(name)
         if found is None:
             found = self.find(name)
             if found is None:
-                hint = did_you_mean(name, [*self.members, *self.more()], f"{self.name}.")
-                raise Mistake(f"{self.name} has no member `{name}`", hint)
+                raise Mistake(f"{self.name} has no member `{name}`", self._nearest(name))
         return found
+
+    def _nearest(self, name: str) -> str | None:
+        known = [*self.members, *self.more()]
+        if nested := [path for path in known if path.endswith(f".{name}")]:
+            return f"did you mean `{self.name}.{nested[0]}`?"
+        if self.parent and name in self.parent.names():
+            return f"did you mean `{self.parent.name}.{name}`?"
+        return did_you_mean(name, known, f"{self.name}.")
 
     def names(self) -> list[str]:
         """The members that can be listed."""
@@ -96,7 +104,9 @@ class Namespace:
         return add
 
     def part(self, name: str, **options: Any) -> Namespace:
-        return self.members.setdefault(name, Namespace(f"{self.name}.{name}", **options))  # type: ignore[no-any-return]
+        part: Namespace = self.members.setdefault(name, Namespace(f"{self.name}.{name}", **options))
+        part.parent = self
+        return part
 
 
 def name_variable(variable: Any, name: str) -> None:
@@ -108,7 +118,8 @@ def name_variable(variable: Any, name: str) -> None:
 class Scope:
     """Names in a function. Suites inside it are entered with `mark` and left with `restore`.
 
-    `memo` has the values of types and literals that were evaluated here, and is dropped when a name that they use changes.
+    `memo` has the values of types and literals that were evaluated here, until a name that they use changes.
+    `ended` has the names whose suites have ended.
     """
 
     def __init__(self, outer: Callable[[str], Any], names: dict[str, Any] | None = None) -> None:
@@ -116,6 +127,7 @@ class Scope:
         self.names = names or {}
         self.memo: dict[Any, Any] = {}
         self.watched: set[str] = set()
+        self.ended: set[str] = set()
         self._undo: list[tuple[str, Any]] = []
 
     def find(self, name: str) -> Any:
@@ -145,6 +157,7 @@ class Scope:
                 del self.names[name]
             else:
                 self.names[name] = value
+        self.ended.update(dropped)
         if not self.watched.isdisjoint(dropped):
             self.forget()
         return dropped

@@ -21,7 +21,8 @@ _PRIORITIES = {
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 5),
     **dict.fromkeys(("*", "/", "//", "%", "@"), 11),
 }
-_TOKENS = re.compile(rf"{_STRING}|  #.*|[][(){{}},]|\blambda\b[^:]*:| (?:{'|'.join(map(re.escape, _PRIORITIES))}|=) ")
+_SLICE_PRIORITY = 1
+_TOKENS = re.compile(rf"{_STRING}|  #.*|[][(){{}},]|:(?=\S)|\blambda\b[^:]*:| (?:{'|'.join(map(re.escape, _PRIORITIES))}|=) ")
 _KEYWORD = re.compile(r"(?:if|while|assert|return) ")
 # What is indented so far as to leave less than this is not broken further, so the text grows no faster than the IR.
 _LEAST_ROOM = 16
@@ -98,6 +99,8 @@ class _Line:
                 self.value_start = token.end()
             elif piece.startswith("  #"):
                 self.end = position
+            elif piece == ":":
+                opened[-1].operators.append((position, _SLICE_PRIORITY))
             elif piece[0] == " ":
                 opened[-1].operators.append((position, _PRIORITIES[piece.strip()]))
 
@@ -159,11 +162,13 @@ class _Line:
         operators = around.operators[bisect_left(around.operators, (start,)) : bisect_left(around.operators, (end,))]
         if enclosed and operators:
             loosest = min(priority for _, priority in operators)
+            is_slice = loosest == _SLICE_PRIORITY
             for position, priority in operators:
                 if priority == loosest:
                     self._fit(around, start, position, indent, True)
-                    self.edits.append(_Edit(position, position + 1, self._newline(indent)))
+                    self.edits.append(_Edit(position, position + 1, self._newline(indent) + ":" * is_slice))
                     start = position + 1
+            indent += is_slice
             self._fit(around, start, end, indent, True, extra)
             return
         first, last = (bisect_left(around.inner, edge, key=lambda inner: inner.open) for edge in (start, end))

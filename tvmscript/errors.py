@@ -72,13 +72,17 @@ def printable(text: str) -> str:
 
 
 class Diagnostic(NamedTuple):
-    """One finding about a script. `related` are other places that explain it, each with a label."""
+    """One finding about a script. `related` are other places that explain it, each with a label.
+
+    With `needs_running`, the script may be right, but uses a value that only running its file would give.
+    """
 
     message: str
     span: Span | None = None
     hint: str | None = None
     severity: str = "error"
     related: tuple[tuple[str, Span], ...] = ()
+    needs_running: bool = False
 
     def __str__(self) -> str:
         lines = [f"{self.severity}: {printable(self.message)}"]
@@ -126,6 +130,10 @@ class Mistake(ValueError):
         self.culprit = culprit
 
 
+class NeedsRunning(Mistake):
+    """A script uses Python that is not evaluated when text is read. A decorator would have its value."""
+
+
 class _HiddenInternals:
     """A context that cuts our own frames out of the traceback of an error that is about the user's script."""
 
@@ -143,5 +151,6 @@ hidden_internals = _HiddenInternals()
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str | None:
     from difflib import get_close_matches
 
-    matches = get_close_matches(word[:100], list(known), n=1)
+    names = list(known)
+    matches = [name for name in names if name.lower() == word.lower()] or get_close_matches(word[:100], names, 1, 0.65)
     return f"did you mean `{prefix}{matches[0]}`?" if matches else None

@@ -82,6 +82,8 @@ def decorate(definition: Any, decoration: Decoration, release: Release, frame: F
     names, reading = names_around(frame, definition), live_reading(release)
     statements: Sequence[s.Statement] = read_statements(source, reading.parser, start_of_line(source, line), True)
     header = statements[0].syntax if statements else None
+    if isinstance(header, s.Broken):
+        raise header.error
     expected = definition.__name__ if isinstance(definition, type) else definition.__code__.co_name
     if getattr(header, "name", None) != expected:
         hint = "if the file has changed since it was imported, import it again"
@@ -120,10 +122,10 @@ def _read(reading: Reading, outer: Callable[[str], Any], statement: s.Statement,
     try:
         with deep_work:
             return read_script(reading, outer, statement, decoration)
-    except Mistake as mistake:
-        with suppress(TooManyErrors):
-            Reader(reading, outer).report(mistake, statement)
-    except (AlreadyReported, TooManyErrors):
+    except (Mistake, AlreadyReported) as failure:
+        with suppress(TooManyErrors), deep_work:
+            Reader(reading, outer).report(failure, statement)
+    except TooManyErrors:
         pass
     finally:
         READER.reset(token)

@@ -90,13 +90,13 @@ class Member(Lent):
 
     @property
     def __doc__(self) -> str | None:  # type: ignore[override]
-        from tvmscript.signatures import summary_of
+        from tvmscript.grammar.signatures import summary_of
 
         return summary_of(self._value)
 
     @property
     def __signature__(self) -> Any:
-        from tvmscript.signatures import signature_of
+        from tvmscript.grammar.signatures import signature_of
 
         return signature_of(self._value) if isinstance(self._value, Builtin) else None
 

@@ -1,0 +1,63 @@
+"""Tying a mistake to the syntax that caused it, and wording a call that does not fit its function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmscript.errors import Mistake, did_you_mean
+from tvmscript.grammar import syntax as s
+from tvmscript.grammar.values import Builtin
+from tvmscript.nodes.arithmetic import describe
+
+
+def blamed(mistake: Mistake, syntax: s.Syntax) -> Mistake:
+    """Note that `mistake` arose inside `syntax`. The trail of these, innermost first, leads to its place."""
+    trail = vars(mistake).setdefault("trail", [])
+    if not trail or trail[-1] is not syntax:
+        trail.append(syntax)
+    return mistake
+
+
+def blame_argument(mistake: Mistake, call: s.Call, args: list[Any], keywords: dict[str, Any]) -> None:
+    """Narrow a mistake down to the argument whose value, or whose keyword, is its culprit."""
+    culprit, mistake.culprit = mistake.culprit, None
+    if culprit is None or any(isinstance(argument, s.Starred) for argument in call.arguments):
+        return
+    values = [*args, *keywords.values()]
+    suspects = [
+        argument
+        for argument, value in zip(call.arguments, values)
+        if value is culprit or (isinstance(argument, s.Keyword) and argument.name is culprit)
+    ]
+    # Where one value is passed twice, the whole call is the more honest place.
+    if len(suspects) == 1:
+        blamed(mistake, suspects[0])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def misuse(builtin: Builtin, args: Sequence[Any], keywords: dict[str, Any]) -> Mistake:
+    """What to say when Python itself objects to a call of `builtin`."""
+    from tvmscript.grammar.signatures import signature_of
+
+    declared, name = signature_of(builtin), builtin.name
+    parameters = list(declared.parameters.values())
+    names = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    listing = f"its parameters are: {', '.join(names)}" if names else None
+    kinds = {p.kind.name for p in parameters}
+    unknown = [key for key in keywords if key not in names]
+    if unknown and "VAR_KEYWORD" not in kinds:
+        return Mistake(f"{name} has no parameter `{unknown[0]}`", did_you_mean(unknown[0], names) or listing, unknown[0])
+    positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    if len(args) > len(positional) and "VAR_POSITIONAL" not in kinds:
+        return Mistake(f"{name} takes {counted(len(positional), 'positional argument')}, got {len(args)}", listing)
+    for position, parameter in enumerate(positional):
+        if position < len(args) and parameter.name in keywords:
+            return Mistake(f"{name} got two values for `{parameter.name}`", listing)
+        if position >= len(args) and parameter.name not in keywords and parameter.default is parameter.empty:
+            return Mistake(f"{name} needs `{parameter.name}`", listing)
+    given = [*map(describe, args[:8]), *[f"{key}={describe(value)}" for key, value in keywords.items()]]
+    return Mistake(f"{name} cannot take these arguments: {', '.join(given)}", listing)

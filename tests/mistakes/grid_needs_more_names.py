@@ -1,0 +1,4 @@
+@T.prim_func(s_tir=True)
+def main(A: T.Buffer((4, 8), "float32"), B: T.Buffer((4,), "float32")):
+    for i, j, k in T.grid(4, 8):
+        A[i, j] = 0

@@ -1,0 +1,4 @@
+@R.function
+def main(x: R.Tensor((4, 8), "float32"), w: R.Tensor((16, 2), "float32")):
+    y = R.call_packed("log", x, ty_args=R.Tensor((4, 8), "float32"))
+    return y

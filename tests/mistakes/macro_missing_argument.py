@@ -1,0 +1,8 @@
+@T.inline
+def fill(vector, value):
+    vector[0] = value
+
+
+@T.prim_func(s_tir=True)
+def main(A: T.Buffer((4, 8), "float32"), B: T.Buffer((4,), "float32")):
+    fill(B)

@@ -1,0 +1,3 @@
+@T.prim_func(privat=True)
+def main(A: T.Buffer((4,), "float32")):
+    A[0] = 0

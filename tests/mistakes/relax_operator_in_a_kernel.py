@@ -1,0 +1,3 @@
+@T.prim_func(s_tir=True)
+def main(A: T.Buffer((4, 8), "float32"), B: T.Buffer((4,), "float32")):
+    B[0] = R.add(B[1], B[2])

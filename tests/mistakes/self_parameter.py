@@ -1,0 +1,9 @@
+@I.ir_module
+class Model:
+    @R.function
+    def helper(x: R.Tensor((4,), "float32")):
+        return x
+
+    @R.function
+    def main(self, x: R.Tensor((4,), "float32")):
+        return x

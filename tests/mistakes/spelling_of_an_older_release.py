@@ -1,0 +1,7 @@
+from tvm.script import tirx as T
+
+
+@T.prim_func(s_tir=True)
+def main(B: T.Buffer((4,), "float32")):
+    with T.block("clear"):
+        B[0] = 0

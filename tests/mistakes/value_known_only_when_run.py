@@ -1,0 +1,8 @@
+import os
+
+SCALE = int(os.environ["SCALE"])
+
+
+@T.prim_func(s_tir=True)
+def main(A: T.Buffer((4, 8), "float32"), B: T.Buffer((4,), "float32")):
+    B[0] = SCALE
