@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from contextlib import suppress
 from typing import TextIO
 
 WIDTH_ELSEWHERE = 100
+_SEVERITY_COLOURS = {"error": 31, "warning": 33, "note": 36, "help": 32}
 
 
 def width() -> int:
@@ -40,3 +42,21 @@ def write(text: str, may_page: bool = True) -> None:
             # Ctrl-C belongs to the pager, which uses it to end a search.
             with suppress(KeyboardInterrupt):
                 process.wait()
+
+
+def coloured_diagnostics(text: str, stream: TextIO) -> str:
+    """The text of diagnostics, in colour if `stream` shows it."""
+    if not has_colour(stream):
+        return text
+    colour = _SEVERITY_COLOURS["error"]
+
+    def paint(match: re.Match[str]) -> str:
+        nonlocal colour
+        if match["severity"]:
+            colour = _SEVERITY_COLOURS[match["severity"]]
+            return f"{match['place']}\x1b[1;{colour}m{match['severity']}\x1b[0;1m{match['message']}\x1b[0m"
+        carets = f"\x1b[1;{colour}m{match['carets']}\x1b[0m" if match["carets"] else ""
+        return f"\x1b[34m{match['gutter']}\x1b[0m{carets}"
+
+    gutter = r"^(?P<gutter> [\d ]+\|)(?P<carets> +\^+$)?"
+    return re.sub(rf"(?m){gutter}|^(?P<place>|.*?:\d+: )(?P<severity>error|warning|note|help)(?P<message>: .*)", paint, text)

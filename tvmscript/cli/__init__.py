@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,13 @@ class UsageError(Exception):
     """The command line asks for something that is not there."""
 
 
+def add_release_option(parser: argparse.ArgumentParser) -> None:
+    from tvmscript.releases import RELEASES
+
+    summary = "the TVM release that the text was written for, such as 0.23 (default: judged from the text)"
+    parser.add_argument("--release", choices=list(RELEASES), metavar="RELEASE", help=summary)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="tvmscript", description="Parse, print, diff and run TVMScript without TVM.")
@@ -40,12 +48,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return WRONG_CALL
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = command.main(arguments)
         sys.stdout.flush()
         return status
     except (ScriptError, RunError) as error:
-        print(error if isinstance(error, ScriptError) else f"error: {error}", file=sys.stderr)
+        from tvmscript.terminal import coloured_diagnostics
+
+        text = str(error) if isinstance(error, ScriptError) else f"error: {error}"
+        print(coloured_diagnostics(text, sys.stderr), file=sys.stderr)
         return FOUND_SOMETHING
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
