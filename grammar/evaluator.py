@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -10,7 +9,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic, Mistake, NeedsRunning, did_you_mean
 from tvmscript.grammar import python_values
 from tvmscript.grammar import syntax as s
-from tvmscript.grammar.blame import blame_argument, blamed, counted, misuse
+from tvmscript.grammar.blame import blame_argument, blame_index, blamed, counted, misuse
 from tvmscript.grammar.members import member_of
 from tvmscript.grammar.parser import Parser
 from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable
@@ -169,11 +168,10 @@ class Evaluator:
             elif parameter.default:
                 bound[parameter.name] = self.evaluate(parameter.default)
             else:
-                raise Mistake(f"the call gives no value for `{parameter.name}`")
+                raise Mistake(f"this call needs a value for `{parameter.name}`", _listing(parameters))
         if rest or keywords:
-            raise Mistake(
-                f"there is no parameter `{next(iter(keywords))}`" if keywords else "the call has too many arguments"
-            )
+            problem = f"no parameter takes `{next(iter(keywords))}`" if keywords else "this call has too many arguments"
+            raise Mistake(problem, _listing(parameters))
         return bound
 
     def call(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -185,8 +183,8 @@ class Evaluator:
                 return function.function(self, *args, **keywords)
             except Mistake:
                 raise
-            except _PYTHON_FAILURES:
-                raise misuse(function, args, keywords) from None
+            except _PYTHON_FAILURES as failure:
+                raise misuse(function, args, keywords, failure) from None
         if isinstance(function, Closure):
             self.reading.spend(100)
             outer, self.scope = self.scope, Scope(function.outer.find)
@@ -280,9 +278,10 @@ class Evaluator:
         if name in self.scope.ended:
             hint = "a name ends with the loop, branch or block that assigns it"
             return Mistake(f"`{name}` is not defined here", hint)
-        if name in dir(builtins) and not self.reading.live:
-            hint = "call T.call_packed or R.print to print when the program runs" if name == "print" else None
-            return NeedsRunning(f"Python's `{name}` is not evaluated when text is read", hint)
+        if name in python_values.UNEVALUATED:
+            return NeedsRunning(f"Python's `{name}` is not evaluated when text is read", "import the file instead")
+        if name == "print":
+            return Mistake("Python's `print` is no part of a script", "R.print prints when a Relax function runs")
         return Mistake(f"`{name}` is not defined", self.hint_for_undefined(name))
 
     def hint_for_undefined(self, name: str) -> str | None:
@@ -360,7 +359,11 @@ class Evaluator:
         value = self.evaluate(syntax.value)
         items = self.evaluate_all(syntax.items)
         index = tuple(items) if syntax.is_tuple else items[0]
-        return subscript(value, index) if value.__class__ is ir.Buffer else self.index(value, index)
+        try:
+            return subscript(value, index) if value.__class__ is ir.Buffer else self.index(value, index)
+        except Mistake as mistake:
+            blame_index(mistake, syntax, items)
+            raise
 
     def _slice(self, syntax: s.Slice) -> slice:
         return slice(*[part and self.evaluate(part) for part in (syntax.start, syntax.stop, syntax.step)])
@@ -470,6 +473,10 @@ def name_of(target: s.Syntax) -> str:
     if not isinstance(target, s.Name):
         raise blamed(Mistake("only a name can be assigned to here"), target)
     return target.id
+
+
+def _listing(parameters: Sequence[s.Parameter]) -> str:
+    return f"the parameters are: {', '.join(parameter.stars + parameter.name for parameter in parameters) or 'none'}"
 
 
 def _is_tensor(value: Any) -> bool:

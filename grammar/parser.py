@@ -200,7 +200,7 @@ def locate(span: Span, trail: list[s.Syntax], statement: s.Syntax) -> Span:
                 node, twin = candidate, other
                 break
             stack += list(zip(_parts(candidate), _parts(other)))[::-1]  # type: ignore[arg-type]
-    return places.of(twin) if twin else span
+    return places.of(twin, isinstance(twin, s.Display)) if twin else span
 
 
 def _unexpected(piece: str, expected: Iterable[str], before: str) -> tuple[str, str | None]:

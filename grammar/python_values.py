@@ -15,6 +15,10 @@ from tvmscript.nodes.arithmetic import binary, describe
 from tvmscript.ops.values import as_int, as_text
 
 SEQUENCES = (tuple, list, str, range)
+UNEVALUATED = frozenset(
+    {"isinstance", "type", "hasattr", "callable", "map", "filter", "set", "next", "iter", "repr", "ord", "chr", "format"}
+)
+"""Built-in functions that a script may well use under a decorator."""
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv},
     **{"%": operator.mod, "**": operator.pow, "<<": operator.lshift, ">>": operator.rshift, "@": operator.matmul},

@@ -139,7 +139,9 @@ class Reader(Evaluator):
                 self.read([*statement.body, *statement.orelse])
 
     def _record_mistake(self, mistake: Mistake, statement: s.Statement) -> None:
-        place = locate(statement.span, vars(mistake).get("trail", [])[::-1], statement.syntax)
+        syntax = statement.syntax
+        likeliest = getattr(syntax, "iterable", None) or getattr(syntax, "annotation", None)
+        place = locate(statement.span, vars(mistake).get("trail", [likeliest] if likeliest else [])[::-1], syntax)
         calls = [
             (f"in this call of `{macro.definition.syntax.name}`", span)
             for macro, span, _ in dict.fromkeys([*self.macro_calls[-1:], *self.macro_calls[:1]])
@@ -277,10 +279,11 @@ class Reader(Evaluator):
         name = parameter.name
         if parameter.stars:
             raise Mistake(f"the parameters of {self.language} are plain names, without `{parameter.stars}`")
+        if parameter.annotation is None and name in ("self", "cls"):
+            raise Mistake(f"a function of a module takes no `{name}`", "remove it, and call the others as `Module.name`")
         if parameter.annotation is None:
             example = "R.Tensor" if self.integer is ir.INT64 else "T.Buffer"
-            hint = "a function of a module takes no `self`" if name == "self" else None
-            raise Mistake(f"the parameter `{name}` needs a type", hint or f'such as `{name}: {example}((4,), "float32")`')
+            raise Mistake(f"the parameter `{name}` needs a type", f'such as `{name}: {example}((4,), "float32")`')
         if parameter.default:
             raise Mistake(f"the parameter `{name}` cannot have a default")
         if is_repeated:
@@ -294,7 +297,7 @@ class Reader(Evaluator):
         if getattr(syntax, "keyword", None) != "pass":
             what = _STATEMENTS.get(syntax.__class__) or f"`{getattr(syntax, 'keyword', 'this')}`"
             hint = _IN_RELAX.get(syntax.__class__) if self.integer is ir.INT64 else None
-            raise Mistake(f"{what} cannot be used inside {self.language or 'a module'}", hint)
+            raise blamed(Mistake(f"{what} cannot be used inside {self.language or 'a module'}", hint), syntax)
 
 
 def _possible_declarations(body: Sequence[s.Statement]) -> dict[str, s.Call]:

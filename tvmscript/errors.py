@@ -152,5 +152,7 @@ def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str | Non
     from difflib import get_close_matches
 
     names = list(known)
-    matches = [name for name in names if name.lower() == word.lower()] or get_close_matches(word[:100], names, 1, 0.65)
+    letters = sorted(word[:100].lower())
+    shuffled = [name for name in names if len(name) == len(word) and sorted(name.lower()) == letters]
+    matches = get_close_matches(word[:100], shuffled, 1, 0) or get_close_matches(word[:100], names, 1, 0.65)
     return f"did you mean `{prefix}{matches[0]}`?" if matches else None
