@@ -248,10 +248,6 @@ class Reader(Evaluator):
                 return var.ty  # type: ignore[no-any-return]
         return None
 
-    def read_parameters(self, header: s.Def, make: Callable[[str, Any], Any]) -> tuple[Any, ...]:
-        assert self.span
-        return self.read_signature(s.Statement(header, self.span), make, ir.ANY)[0]
-
     def _read_parameters(self, statement: s.Statement, make: Callable[[str, Any], Any]) -> tuple[Any, ...]:
         """A parameter with a mistake is None. Scalars are read first, since any shape may mention them."""
         header = statement.syntax
