@@ -189,6 +189,13 @@ class Algebra:
         pick = min if op is ir.Min else max
         return self._joined(op, (a, b), (pick(a.bounds[0], b.bounds[0]), pick(a.bounds[1], b.bounds[1])))
 
+    def choice(self, condition: ir.Expr, a: Form, b: Form) -> Form:
+        """`a` if `condition` holds, else `b`. Equal conditions must be one object."""
+        if a.key == b.key:
+            return a
+        bounds = min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1])
+        return self.interned((condition, a.key, b.key), Atom(ir.Select, (a, b), bounds, condition=condition))
+
     def settled(self, total: Form) -> Form:
         """A sum in which terms that partly cancel have been merged."""
         while 1 < _size(total) <= _FEW:
@@ -196,7 +203,8 @@ class Algebra:
                 if atom.op is None or atom.op is ir.Mul:
                     continue
                 rest = total.plus(Form({atom: weight}), -1)
-                merged = (self._merged_digits if atom.is_digits else self._merged_extreme)(atom, weight, rest)
+                merge = self._merged_choice if atom.condition else self._merged_extreme
+                merged = (self._merged_digits if atom.is_digits else merge)(atom, weight, rest)
                 if merged and (len(merged.terms), _size(merged)) < (len(total.terms), _size(total)):
                     total = merged
                     break
@@ -223,6 +231,13 @@ class Algebra:
                 return others.add(self._digits(base, other.divisor, atom.modulus), other_weight)
             if weight == 1 == -other_weight and divisor == other.divisor and atom.modulus == other.modulus == inf:
                 return others.add(self._quotient(self._remainder(other.operands[0], divisor).shifted(shift), divisor))
+        return None
+
+    def _merged_choice(self, atom: Atom, weight: int, rest: Form) -> Form | None:
+        for other, other_weight in rest.terms.items():
+            if other.condition and other.condition is atom.condition:
+                a, b = [x.times(weight).add(y, other_weight) for x, y in zip(atom.operands, other.operands)]
+                return rest.plus(Form({other: other_weight}), -1).add(self.choice(other.condition, a, b))
         return None
 
     def _merged_extreme(self, atom: Atom, weight: int, rest: Form) -> Form | None:

@@ -19,31 +19,35 @@ class Atom:
 
     `op` is the node class that joins `operands`, or None where only the expression is known. With `FloorDiv` and a
     single operand, the atom is a run of its digits, `operand % modulus // divisor`, and `modulus` may be infinite.
+    With `Select`, `condition` picks one of the two operands.
     """
 
-    __slots__ = ("bounds", "built", "divisor", "modulus", "op", "operands")
+    __slots__ = ("bounds", "built", "condition", "divisor", "modulus", "op", "operands")
 
     def __init__(
         self,
-        op: type[ir.Binary] | None,
+        op: Any,
         operands: tuple[Form, ...],
         bounds: Bounds,
         divisor: int = 1,
         modulus: Any = inf,
         built: ir.Expr | None = None,
+        condition: ir.Expr | None = None,
     ) -> None:
         self.op, self.operands, self.bounds = op, operands, bounds
-        self.divisor, self.modulus, self.built = divisor, modulus, built
+        self.divisor, self.modulus, self.built, self.condition = divisor, modulus, built, condition
 
     @property
     def is_digits(self) -> bool:
         return len(self.operands) == 1
 
     def expr(self, ty: ir.PrimType) -> ir.Expr:
-        if self.built is None:
+        if self.built is None and self.condition:
+            self.built = ir.Select(self.condition, *[operand.expr(ty) for operand in self.operands])
+        elif self.built is None:
             built = self.operands[0].expr(ty)
             for operand in self.operands[1:]:
-                built = self.op(built, operand.expr(ty))  # type: ignore[misc]
+                built = self.op(built, operand.expr(ty))
             if self.modulus != inf:
                 built = ir.FloorMod(built, constant(self.modulus, ty))
             self.built = built if self.divisor == 1 else ir.FloorDiv(built, constant(self.divisor, ty))
@@ -113,6 +117,9 @@ class Form:
 
     def expr(self, ty: ir.PrimType) -> ir.Expr:
         """The sum in the order that TVM prints: heavy terms first, what is subtracted last, constants after terms."""
+        only, weight = self.term
+        if only and weight < -1 and not self.offset:
+            return ir.Mul(only.expr(ty), constant(weight, ty))
         total: ir.Expr | None = None
         offset = self.offset
         for atom, weight in sorted(self.terms.items(), key=_precedence):

@@ -33,7 +33,7 @@ class Simplifier(Algebra):
         self.ranges = ranges or {}
         self._forms: dict[ir.Expr, Form] = {}
         self._others: dict[Any, tuple[Any, int]] = {}
-        self._numbers: dict[Any, int] = {}
+        self._distinct: dict[Any, tuple[Any, int]] = {}
 
     def simplified(self, expr: ir.Expr) -> ir.Expr:
         return self.form(expr).expr(expr.ty) if expr.ty in INDEX_TYPES else self._other(expr)[0]
@@ -93,6 +93,8 @@ class Simplifier(Algebra):
             return self.interned(expr, Atom(None, (), self.ranges.get(expr, UNBOUNDED), built=expr))
         if (choice := _choice(expr)) and isinstance(condition := self._other(choice[0])[0], ir.IntImm):
             return self.form(choice[1] if condition.value else choice[2])
+        if expr.__class__ is ir.Select:
+            return self.choice(self._other(expr.condition)[0], self.form(expr.true_value), self.form(expr.false_value))
         built, key = self._rebuilt(expr)
         if built.__class__ is ir.IntImm:
             return number(built.value)
@@ -123,7 +125,7 @@ class Simplifier(Algebra):
                 built, key = self.form(value).expr(value.ty), (value.ty, self.form(value).key)
             else:
                 built, key = self._rebuilt(value)
-            self._others[value] = built, self._numbers.setdefault(key, len(self._numbers))
+            self._others[value] = self._distinct.setdefault(key, (built, len(self._distinct)))
         return self._others[value]
 
     def _rebuilt(self, expr: Any) -> tuple[Any, Any]:
@@ -134,7 +136,7 @@ class Simplifier(Algebra):
             if cls is ir.GT or cls is ir.GE:
                 return self._rebuilt((ir.LT if cls is ir.GT else ir.LE)(expr.b, expr.a))
             if (verdict := self._decided(cls, self.form(expr.a), self.form(expr.b))) is not None:
-                return TRUE if verdict else FALSE, verdict
+                return TRUE if verdict else FALSE, (ir.BOOL, verdict)
         values, keys = self._other(tuple([getattr(expr, name) for name in expr.given_fields]))
         if cls is ir.Cast and expr.ty is ir.INT64 and values[1].__class__ is ir.IntImm and values[1].ty is ir.INT32:
             return ir.IntImm(values[1].value, ir.INT64), (cls, keys)
