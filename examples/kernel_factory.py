@@ -7,7 +7,7 @@ from tvmscript import tirx as T
 
 def leaky_relu(x):
     """An ordinary Python function. Called from a script, it builds an expression."""
-    return T.max(x, x * T.Cast(x.dtype, 0.01))
+    return T.max(x, x * T.FloatImm(x.dtype, 0.01))
 
 
 @T.inline
@@ -37,5 +37,5 @@ if __name__ == "__main__":
 
     a, b, c = np.arange(6.0).reshape(2, 3), np.arange(-6.0, 6.0).reshape(3, 4), np.empty((2, 4))
     kernel(a, b, c)
-    np.testing.assert_allclose(c, np.maximum(a @ b, 0.01 * (a @ b)), rtol=1e-6)
+    np.testing.assert_allclose(c, np.maximum(a @ b, 0.01 * (a @ b)))
     print(c)

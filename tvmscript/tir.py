@@ -3,4 +3,4 @@
 from tvmscript import decorators as _decorators
 from tvmscript.grammar import tir as _home
 
-_decorators.expose(globals(), _home.T)
+_decorators.expose(globals(), _home.T, "0.23")

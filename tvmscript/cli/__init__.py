@@ -27,11 +27,18 @@ class UsageError(Exception):
     """The command line asks for something that is not there."""
 
 
-def add_release_option(parser: argparse.ArgumentParser) -> None:
-    from tvmscript.releases import RELEASES
+def release_name(text: str) -> str:
+    from tvmscript.releases import release_named
 
+    try:
+        return release_named(text).name
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_release_option(parser: argparse.ArgumentParser) -> None:
     summary = "the TVM release that the text was written for, such as 0.23 (default: judged from the text)"
-    parser.add_argument("--release", choices=list(RELEASES), metavar="RELEASE", help=summary)
+    parser.add_argument("--release", type=release_name, help=summary)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -14,7 +14,7 @@ from tvmscript.cli import FINE, FOUND_SOMETHING, UsageError, add_release_option
 from tvmscript.errors import ScriptError, did_you_mean, printable
 from tvmscript.grammar import read_source
 from tvmscript.printer import display
-from tvmscript.releases import RELEASES
+from tvmscript.releases import PRINTED
 
 Named = list[tuple[str, Any]]
 
@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--list", action="store_true", help="list the functions with their signatures")
     parser.add_argument("--format", choices=("text", "html", "mermaid"), default="text", help="mermaid draws dataflow")
     add_release_option(parser)
-    parser.add_argument("--to", choices=list(RELEASES), metavar="RELEASE", help="print as this release does")
+    parser.add_argument("--to", choices=PRINTED, metavar="RELEASE", help="print as this release does")
     parser.add_argument("--exact", action="store_true", help="print as script() does: nothing wrapped or summarised")
     parser.add_argument("--hide-inferred", action="store_true", help="leave out types and regions that can be inferred")
     parser.add_argument("--width", type=int, metavar="N", help="wrap at this column, or not at all with 0")

@@ -14,20 +14,23 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.decorators.helpers import READER, Host, lend, take
 from tvmscript.decorators.sources import is_class_body, last_line_matching, names_around, source_of, start_of_line
-from tvmscript.errors import Mistake, ScriptError, Source
+from tvmscript.errors import Mistake, ScriptError, Source, Span
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.evaluator import Reading
 from tvmscript.grammar.files import predefined
 from tvmscript.grammar.lines import logical_lines, read_statements
 from tvmscript.grammar.modules import read_script
+from tvmscript.grammar.parser import Parser
 from tvmscript.grammar.reader import Decoration, Macro, Reader, TooManyErrors
 from tvmscript.grammar.values import AlreadyReported
 from tvmscript.limits import deep_work
-from tvmscript.releases import Release
+from tvmscript.releases import NEWEST, Release
+from tvmscript.releases.dating import date
 
 _HOST = Host()
 _SCRIPTS_OWN = ("range", "min", "max")
 _DECORATOR = re.compile(r"\s*@")
+_IMPORTS_WITHIN = 20_000
 _NO_SOURCE = "write it in a file, IPython or a notebook, or pass its text to tvmscript.parse"
 
 
@@ -93,10 +96,21 @@ def decorate(definition: Any, decoration: Decoration, release: Release, frame: F
     if decoration.kind == "macro":
         # It keeps the values that its names have now; those that have none yet, such as its own, are found later.
         return PythonMacro(statement, partial(_look_up, ChainMap(mentioned, names)), **decoration.options)
-    for value in mentioned.values():
-        if isinstance(value, ModuleType) and (older := vars(value).get("_release")):
-            reading.release = older
+    reading.release = _dated(statement, reading.parser, [*mentioned.values(), names.get("T")], release)
     return _read(reading, partial(_look_up, names), statement, decoration)
+
+
+def _dated(statement: s.Statement, parser: Parser, values: list[Any], release: Release) -> Release:
+    """The release of a script, judged as in a file that is read as text: by its cues, and by how it imports `T`."""
+    spans, source = [statement.extent], statement.span.source
+    imported = {value.__name__ for value in values if isinstance(value, ModuleType)}
+    dialect = "tir" if release is not NEWEST or "tvmscript.tir" in imported else "tirx"
+    if dialect == "tir" or "tvmscript.tirx" in imported:
+        line = f"from tvmscript import {dialect}"
+        match = re.compile(rf"{line}\b.*").search(source.text, 0, _IMPORTS_WITHIN)
+        spans.append(Span(source, *match.span()) if match else Span(Source(line, "<import>"), 0, len(line)))
+        parser.expression(dialect)
+    return date(spans, parser)
 
 
 def _place(definition: FunctionType | type, frame: FrameType) -> tuple[Source, int]:

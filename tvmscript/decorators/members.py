@@ -144,4 +144,4 @@ def expose(module: dict[str, Any], namespace: Namespace, release: str | None = N
             found = root._member(name, sys._getframe(1))
             return found if isinstance(found, _Skipped) else module.setdefault(name, found)
 
-    module.update(_namespace=namespace, _release=release and root._release, __getattr__=member, __dir__=root.__dir__)
+    module.update(_namespace=namespace, __getattr__=member, __dir__=root.__dir__)

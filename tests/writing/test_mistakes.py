@@ -1,6 +1,6 @@
-"""Each file in `mistakes` has a mistake that a user would make, and beside it what `tvmscript check` says.
+"""Each file in `tests/mistakes` has a mistake that a user would make, and beside it what `tvmscript check` says.
 
-`pytest tests/test_mistakes.py --refresh` rewrites the expected texts; read the difference before committing it.
+`pytest --refresh` rewrites the expected texts; read the difference before committing it.
 """
 
 from pathlib import Path
@@ -9,7 +9,7 @@ import pytest
 
 from tvmscript.cli import main
 
-FOLDER = Path(__file__).parent / "mistakes"
+FOLDER = Path(__file__).parents[1] / "mistakes"
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
