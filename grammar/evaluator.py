@@ -460,7 +460,9 @@ class Evaluator:
         from tvmscript.grammar.format_strings import formatted
 
         def value_of(field: str) -> Any:
-            return self.evaluate(self.reading.parser.expression(field))
+            value = self.evaluate(self.reading.parser.expression(field))
+            is_foreign = self.reading.live and not isinstance(value, ir.Node | str | int | float | None)
+            return str(value) if is_foreign else value
 
         return "".join([formatted(part, value_of) if is_format else part for is_format, part in syntax.parts])
 

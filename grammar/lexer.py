@@ -79,7 +79,7 @@ def pieces_pattern(whole_calls: bool) -> re.Pattern[str]:
         |(?!async\b|\w\w?["'])[^\W\d]\w*+{trailers}
         |0[xXoObB]\w++|(?:\d[\d_]*+\.?[\d_]*+|\.\d[\d_]*+)(?:[eE][-+]?\d++)?[jJ]?
         |[a-zA-Z]{{0,2}}(?:{STRING})
-        |\.\s*+[^\W\d]\w*+|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%@&|^<>=!:])=?
+        |\.(?:\s|\\\n)*+[^\W\d]\w*+|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%@&|^<>=!:])=?
         |(?!async\b|\#|\\\n)\S
         )|\#[^\n]*+|\\\n|async)""",
         re.VERBOSE,
@@ -109,7 +109,7 @@ def token_for(piece: str) -> Any:
     if first.isdigit() or (first == "." and piece[1:2].isdigit()):
         return s.Literal(_number(piece))
     if first == "." and len(piece) > 1:
-        return Token("ATTRIBUTE", _identifier(piece[1:].strip()))
+        return Token("ATTRIBUTE", _identifier(piece[1:].split()[-1]))
     if piece.startswith("from") and piece.endswith("import") and not piece[4].isalnum():
         return Token("FROM_IMPORT", "".join(piece[4:-6].split()))
     words = piece.split()

@@ -13,7 +13,7 @@ from tvmscript.grammar.parser import Parser
 from tvmscript.limits import MAX_NESTING, MAX_SOURCE_CHARACTERS
 
 # Blank lines and comments, then the indentation.
-_LEAD = re.compile(r"(?:[^\S\n]*+(?:#[^\n]*+)?+(?:\n|\Z))*+([^\S\n]*+)")
+_LEAD = re.compile(r"(?:[^\S\n]*+(?:#[^\n]*+)?+(?:\n|\Z))*+\f*+([^\S\n]*+)")
 # Text up to the next thing that changes the depth of brackets or may end the line.
 _RUN = re.compile(rf"""(?:[^()\[\]{{}}"'#\\\n]++|{SHALLOW_BRACKETS}|{STRING}|\\\n?|["'])*+""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -64,8 +64,13 @@ def read_statements(source: Source, parser: Parser, start: int = 0, just_one: bo
     suites: list[tuple[int, list[s.Statement]]] = []
     awaiting: s.Statement | None = None
     decorators: list[s.Statement] = []
+    previous = ""
     for indentation, text, span in logical_lines(source, start):
-        width = len(indentation.expandtabs())
+        width = len(indentation)
+        if indentation != previous:
+            if not (indentation.startswith(previous) or previous.startswith(indentation)):
+                _need_no_tabs(indentation, previous, span)
+            previous = indentation
         if not suites:
             suites.append((width, top))
         elif just_one and top and width <= suites[0][0]:
@@ -105,6 +110,12 @@ def read_statements(source: Source, parser: Parser, start: int = 0, just_one: bo
     if awaiting:
         _need_no_suite(awaiting)
     return top
+
+
+def _need_no_tabs(indentation: str, previous: str, span: Span) -> None:
+    """Which of two lines is deeper must not depend on the width of a tab."""
+    if any((a == "\t") != (b == "\t") for a, b in zip(indentation, previous)):
+        raise ScriptError.at(span, "this line and the one before mix tabs and spaces", "indent with one or the other")
 
 
 def _need_no_suite(statement: s.Statement) -> None:

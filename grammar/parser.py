@@ -112,7 +112,7 @@ class Parser(dict[str, Any]):
 
 def _reparse(text: str, span: Span) -> list[s.Syntax]:
     keyword = text.split(None, 1)[0].partition("(")[0].partition("[")[0]
-    if keyword in ("match", "case") and ":" in text:
+    if keyword in ("match", "case", "except", "except*") and ":" in text:
         return [s.Clause(keyword, None), *([] if text.endswith(":") else [s.KeywordStatement("pass", None)])]
     if keyword == "type" and "=" in text:
         return [s.ExpressionStatement(s.Unsupported("`type`"))]

@@ -19,6 +19,7 @@ from tvmscript.ops.values import as_type
 
 _MAX_DIAGNOSTICS = 50
 _MAX_MACRO_DEPTH = 200
+_NO_SCRIPTS = ("jit", "meta_class")
 _STATEMENTS = {
     s.For: "a `for` loop",
     s.Assert: "`assert`",
@@ -177,7 +178,7 @@ class Reader(Evaluator):
         syntax = syntax.function if isinstance(syntax, s.Call) else syntax
         if isinstance(syntax, s.Attribute) and isinstance(syntax.value, s.Name):
             owner = self.scope.find(syntax.value.id)
-            if isinstance(owner, Namespace) and owner.name in ("T", "R", "I"):
+            if isinstance(owner, Namespace) and owner.name in ("T", "R", "I") and syntax.name not in _NO_SCRIPTS:
                 try:
                     self.evaluate(syntax)
                 except Mistake as mistake:

@@ -8,6 +8,7 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
+from tvmscript.decorators.members import PYTHON_ONLY
 from tvmscript.grammar.modules import I
 from tvmscript.grammar.relax import R
 from tvmscript.grammar.signatures import signature_of, summary_of
@@ -100,10 +101,11 @@ def _members(namespace: Namespace, names: list[str], receiver: str = "") -> Iter
 def generated() -> dict[str, str]:
     """The text of each stub, by the name of its file."""
     dtypes = [*_callable_class("_dtype", T.member("int32")), *[f"{name}: _dtype" for name in _VECTORS]]
+    templates = [f"from tvmscript.decorators.templates import {name} as {name}" for name in PYTHON_ONLY]
     bodies = {
         "ir": [_MODULE_CLASS, *_members(I, I.names())],
         "relax": ["", *_members(R, R.names())],
-        "tirx": ["", *dtypes, *_members(T, [name for name in T.names() if name not in _VECTORS])],
+        "tirx": [*templates, *dtypes, *_members(T, [name for name in T.names() if name not in _VECTORS])],
     }
     stubs = {name: _NOTICE + _PRELUDE + "\n".join(lines).replace(", )", ")") + "\n" for name, lines in bodies.items()}
     older = "from typing import Any as _Any\n\nfrom tvmscript.tirx import *\n\ndef __getattr__(name: str) -> _Any: ...\n"

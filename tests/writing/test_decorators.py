@@ -208,6 +208,19 @@ def test_a_relax_macro_returns_its_value():
     assert f(np.ones(2, "float32")).tolist() == [4, 4]
 
 
+def test_a_template_is_read_for_each_specialization():
+    @T.jit(is_stir=True)
+    def shift(A: T.Optional(T.Buffer((4,), "int32")), B: T.Buffer((4,), "int32"), *, by: T.constexpr = 1):
+        for i in range(4):
+            B[i] = by + (0 if A is None else A[i])
+
+    assert results(shift.specialize(by=5)) == [5, 6, 7, 8]
+    assert shift.specialize() is shift.specialize()
+    assert [param.name for param in shift.specialize(A=None).params] == ["B"]
+    with pytest.raises(TypeError, match="`B` is neither"):
+        shift.specialize(B=None)
+
+
 def test_sizes_from_type_vars_shared_types_and_quotes_are_one():
     matrix, shape = R.Tensor((n, "batch"), "float32"), (n, 4)
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import builtins
 import re
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from types import FrameType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from tvmscript import nodes as ir
 from tvmscript.decorators.helpers import READER, Host, lend, take
@@ -28,6 +29,7 @@ from tvmscript.releases import NEWEST, Release
 from tvmscript.releases.dating import date
 
 _HOST = Host()
+_parsers: WeakKeyDictionary[Source, Parser] = WeakKeyDictionary()
 _SCRIPTS_OWN = ("range", "min", "max")
 _DECORATOR = re.compile(r"\s*@")
 _IMPORTS_WITHIN = 20_000
@@ -72,45 +74,84 @@ def is_module_body(frame: FrameType, release: Release) -> bool:
     return False
 
 
-def decorate(definition: Any, decoration: Decoration, release: Release, frame: FrameType) -> Any:
-    """What `definition` becomes. `frame` is the one that applies the decorator."""
-    wanted = type if decoration.kind == "ir_module" else FunctionType
-    if not isinstance(definition, FunctionType | type):
-        raise TypeError(f"{decoration.kind} decorates a {wanted.__name__}, not {type(definition).__name__}")
-    if is_module_body(frame, release):
-        return definition
-    source, line = _place(definition, frame)
-    if not source.text:
-        raise ScriptError.at(None, f"Python kept no source for `{definition.__name__}`", _NO_SOURCE)
-    names, reading = names_around(frame, definition), live_reading(release)
-    statements: Sequence[s.Statement] = read_statements(source, reading.parser, start_of_line(source, line), True)
-    header = statements[0].syntax if statements else None
-    if isinstance(header, s.Broken):
-        raise header.error
-    expected = definition.__name__ if isinstance(definition, type) else definition.__code__.co_name
-    if getattr(header, "name", None) != expected:
-        hint = "if the file has changed since it was imported, import it again"
-        raise ScriptError.at(None, f"`{expected}` is not defined at line {line} of {source.name}", hint)
-    statement = statements[0]
-    mentioned = {name: names[name] for name in set(re.findall(r"\w+", statement.extent.text)) if name in names}
+class Definition(NamedTuple):
+    """The statement that defined a Python function or class, and the variables around it."""
+
+    statement: s.Statement
+    names: ChainMap[str, Any]
+
+    @classmethod
+    def of(cls, defined: FunctionType | type, frame: FrameType) -> Definition:
+        source, line = _place(defined, frame)
+        name = defined.__name__ if isinstance(defined, type) else defined.__code__.co_name
+        if not source.text:
+            raise ScriptError.at(None, f"Python kept no source for `{name}`", _NO_SOURCE)
+        statements = read_statements(source, _parser_of(source), start_of_line(source, line), just_one=True)
+        header = statements[0].syntax if statements else None
+        if isinstance(header, s.Broken):
+            raise header.error
+        if getattr(header, "name", None) != name:
+            hint = "if the file has changed since it was imported, import it again"
+            raise ScriptError.at(None, f"`{name}` is not defined at line {line} of {source.name}", hint)
+        return cls(statements[0], names_around(frame, defined))
+
+    def mentioned(self, pattern: str = r"\w+") -> dict[str, Any]:
+        words = set(re.findall(pattern, self.statement.extent.text))
+        return {name: self.names[name] for name in words if name in self.names}
+
+    def with_names(self, names: dict[str, Any]) -> Definition:
+        return self._replace(names=self.names.new_child(names))
+
+    def frozen(self) -> Definition:
+        """With the values that its names have now. Those that have none yet, such as its own, are found later."""
+        return self.with_names(self.mentioned())
+
+    def read(self, decoration: Decoration, release: Release) -> ir.Node:
+        reading, outer = live_reading(release), partial(_look_up, self.names)
+        reading.parser = _parser_of(self.statement.span.source)
+        reading.release = self._dated(reading.parser, release)
+        token = READER.set(None)
+        try:
+            with deep_work:
+                return read_script(reading, outer, self.statement, decoration)
+        except (Mistake, AlreadyReported) as failure:
+            with suppress(TooManyErrors), deep_work:
+                Reader(reading, outer).report(failure, self.statement)
+        except TooManyErrors:
+            pass
+        finally:
+            READER.reset(token)
+        raise ScriptError(sorted(reading.diagnostics, key=lambda found: found.span.start if found.span else 0))
+
+    def _dated(self, parser: Parser, release: Release) -> Release:
+        """The release, judged as in a file that is read as text: by the cues, and by how `T` is imported."""
+        spans, source = [self.statement.extent], self.statement.span.source
+        prefixes = [self.names.get("T"), *self.mentioned(r"@\s*(\w+)").values()]
+        imported = {value.__name__ for value in prefixes if isinstance(value, ModuleType)}
+        dialect = "tir" if release is not NEWEST or "tvmscript.tir" in imported else "tirx"
+        if dialect == "tir" or "tvmscript.tirx" in imported:
+            line = f"from tvmscript import {dialect}"
+            match = re.compile(rf"{line}\b.*").search(source.text, 0, _IMPORTS_WITHIN)
+            spans.append(Span(source, *match.span()) if match else Span(Source(line, "<import>"), 0, len(line)))
+            parser.expression(dialect)
+        return date(spans, parser)
+
+
+def decorate(defined: Any, decoration: Decoration, release: Release, frame: FrameType) -> Any:
+    """What a function or a class becomes. `frame` is the one that applies the decorator."""
+    if not isinstance(defined, FunctionType | type):
+        raise TypeError(f"{decoration.kind} decorates a definition, not {type(defined).__name__}")
+    if decoration.kind == "pyfunc" or is_module_body(frame, release):
+        return defined
+    definition = Definition.of(defined, frame)
     if decoration.kind == "macro":
-        # It keeps the values that its names have now; those that have none yet, such as its own, are found later.
-        return PythonMacro(statement, partial(_look_up, ChainMap(mentioned, names)), **decoration.options)
-    reading.release = _dated(statement, reading.parser, [*mentioned.values(), names.get("T")], release)
-    return _read(reading, partial(_look_up, names), statement, decoration)
+        return PythonMacro(definition.statement, partial(_look_up, definition.frozen().names), **decoration.options)
+    return definition.read(decoration, release)
 
 
-def _dated(statement: s.Statement, parser: Parser, values: list[Any], release: Release) -> Release:
-    """The release of a script, judged as in a file that is read as text: by its cues, and by how it imports `T`."""
-    spans, source = [statement.extent], statement.span.source
-    imported = {value.__name__ for value in values if isinstance(value, ModuleType)}
-    dialect = "tir" if release is not NEWEST or "tvmscript.tir" in imported else "tirx"
-    if dialect == "tir" or "tvmscript.tirx" in imported:
-        line = f"from tvmscript import {dialect}"
-        match = re.compile(rf"{line}\b.*").search(source.text, 0, _IMPORTS_WITHIN)
-        spans.append(Span(source, *match.span()) if match else Span(Source(line, "<import>"), 0, len(line)))
-        parser.expression(dialect)
-    return date(spans, parser)
+def _parser_of(source: Source) -> Parser:
+    """The scripts of one file share a parser, so that what they repeat is parsed once."""
+    return _parsers.get(source) or _parsers.setdefault(source, Parser())
 
 
 def _place(definition: FunctionType | type, frame: FrameType) -> tuple[Source, int]:
@@ -129,18 +170,3 @@ def _place(definition: FunctionType | type, frame: FrameType) -> tuple[Source, i
 
 def _owner(qualname: str) -> str:
     return qualname.rpartition(".")[0].removesuffix(".<locals>") or "<module>"
-
-
-def _read(reading: Reading, outer: Callable[[str], Any], statement: s.Statement, decoration: Decoration) -> ir.Node:
-    token = READER.set(None)
-    try:
-        with deep_work:
-            return read_script(reading, outer, statement, decoration)
-    except (Mistake, AlreadyReported) as failure:
-        with suppress(TooManyErrors), deep_work:
-            Reader(reading, outer).report(failure, statement)
-    except TooManyErrors:
-        pass
-    finally:
-        READER.reset(token)
-    raise ScriptError(reading.diagnostics)

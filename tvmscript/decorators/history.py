@@ -4,7 +4,6 @@ The history lacks empty lines and repeats of a line, so a text counts only if it
 """
 
 from __future__ import annotations
-
 import __future__
 
 import dis

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from types import FrameType
 from typing import Any
 
@@ -16,6 +17,8 @@ from tvmscript.grammar.files import predefined
 from tvmscript.grammar.lines import logical_lines
 from tvmscript.grammar.values import Builtin, Namespace
 from tvmscript.releases import NEWEST, Release, release_named
+
+PYTHON_ONLY = ("jit", "constexpr", "Optional", "meta_class")
 
 
 class Member(Lent):
@@ -140,6 +143,8 @@ def expose(module: dict[str, Any], namespace: Namespace, release: str | None = N
     root = Member(namespace, release_named(release) if release else NEWEST)
 
     def member(name: str) -> Any:
+        if name in PYTHON_ONLY and namespace.name == "T":
+            return getattr(import_module("tvmscript.decorators.templates"), name)
         with hidden_internals:
             found = root._member(name, sys._getframe(1))
             return found if isinstance(found, _Skipped) else module.setdefault(name, found)
