@@ -68,7 +68,9 @@ def misuse(builtin: Builtin, args: Sequence[Any], keywords: dict[str, Any], fail
     kinds = {p.kind.name for p in parameters}
     unknown = [key for key in keywords if key not in names]
     if unknown and (passed_on or "VAR_KEYWORD" not in kinds):
-        return Mistake(f"{name} has no parameter `{unknown[0]}`", did_you_mean(unknown[0], names) or listing, unknown[0])
+        return Mistake(
+            f"{name} has no parameter `{unknown[0]}`", did_you_mean(unknown[0], names) or listing, unknown[0]
+        )
     positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     if len(args) > len(positional) and "VAR_POSITIONAL" not in kinds:
         return Mistake(f"{name} takes {counted(len(positional), 'positional argument')}, got {len(args)}", listing)

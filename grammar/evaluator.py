@@ -102,7 +102,7 @@ class Evaluator:
             raise
 
     def evaluate_all(self, items: Sequence[Any]) -> list[Any]:
-        values = []
+        values: list[Any] = []
         for item in items:
             if item.__class__ is s.Starred:
                 values += self.items_of(self.evaluate(item.value))
@@ -155,7 +155,8 @@ class Evaluator:
         self, parameters: Sequence[s.Parameter], args: Sequence[Any], keywords: dict[str, Any]
     ) -> dict[str, Any]:
         """The values of the parameters of a lambda or a macro."""
-        bound, rest, keywords = {}, list(args), dict(keywords)
+        bound: dict[str, Any] = {}
+        rest, keywords = list(args), dict(keywords)
         for parameter in parameters:
             if parameter.stars == "**":
                 bound[parameter.name], keywords = keywords, {}
@@ -319,7 +320,9 @@ class Evaluator:
         if self.reading.live and not isinstance(value, ir.Node | Slices | Builtin):
             self.effects += 1
             if (found := self.reading.live.call(self, getattr, [value, syntax.name, MISSING], {})) is MISSING:
-                raise Mistake(f"{describe(value)} has no attribute `{syntax.name}`", did_you_mean(syntax.name, dir(value)))
+                raise Mistake(
+                    f"{describe(value)} has no attribute `{syntax.name}`", did_you_mean(syntax.name, dir(value))
+                )
             return self.adopted(found)
         return member_of(value, syntax.name)
 

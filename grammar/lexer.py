@@ -22,7 +22,8 @@ class Token:
 
 
 def _quoted(quote: str) -> str:
-    return rf"{quote * 3}(?:[^{quote}\\]++|\\[\s\S]|{quote}(?!{quote * 2}))*+{quote * 3}|{quote}(?:[^{quote}\\\n]++|\\[\s\S])*+{quote}"
+    triple = rf"{quote * 3}(?:[^{quote}\\]++|\\[\s\S]|{quote}(?!{quote * 2}))*+{quote * 3}"
+    return rf"{triple}|{quote}(?:[^{quote}\\\n]++|\\[\s\S])*+{quote}"
 
 
 _PLAIN_STRING = _quoted('"') + "|" + _quoted("'")
@@ -87,7 +88,7 @@ def pieces_pattern(whole_calls: bool) -> re.Pattern[str]:
 
 
 def fixed_tokens(literals: dict[str, str]) -> dict[str, Any]:
-    """The tokens whose text never varies. `literals` are those that the grammar spells out, with Lark's names for them."""
+    """The tokens whose text never varies. `literals` are those that the grammar spells out, with Lark's names."""
     kinds = [*_WORD_OPERATORS.items(), *_SYMBOLS.items(), *((name, text) for text, name in literals.items())]
     return {text: Token(kind, text) for kind, texts in kinds for text in texts.split()}
 

@@ -85,7 +85,9 @@ def read_statements(source: Source, parser: Parser, start: int = 0, just_one: bo
             suites.pop()
         if width != suites[-1][0]:
             problem = (
-                "is indented more than the one before" if width > suites[-1][0] else "is indented unlike any block around it"
+                "is indented more than the one before"
+                if width > suites[-1][0]
+                else "is indented unlike any block around it"
             )
             raise ScriptError.at(span, f"this line {problem}")
         suite, awaiting = suites[-1][1], None

@@ -51,7 +51,7 @@ class _Grammar:
                     dict.fromkeys(symbols.split(), (Shift, target) if target >= 0 else (Reduce, rules[~target]))
                 )
         starts = data["starts"].items()
-        self.table = IntParseTable(
+        self.table = IntParseTable(  # type: ignore[no-untyped-call]
             states, {name: pair[0] for name, pair in starts}, {name: pair[1] for name, pair in starts}
         )
         self.line, self.expression = (ParseConf(self.table, self.callbacks, start) for start in ("line", "expression"))

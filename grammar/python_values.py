@@ -16,7 +16,21 @@ from tvmscript.ops.values import as_int, as_text
 
 SEQUENCES = (tuple, list, str, range)
 UNEVALUATED = frozenset(
-    {"isinstance", "type", "hasattr", "callable", "map", "filter", "set", "next", "iter", "repr", "ord", "chr", "format"}
+    {
+        "isinstance",
+        "type",
+        "hasattr",
+        "callable",
+        "map",
+        "filter",
+        "set",
+        "next",
+        "iter",
+        "repr",
+        "ord",
+        "chr",
+        "format",
+    }
 )
 """Built-in functions that a script may well use under a decorator."""
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {

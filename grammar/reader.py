@@ -88,7 +88,7 @@ class Macro:
 
 
 class Reader(Evaluator):
-    """Reads statements by the methods in `rules`. A mistake is recorded, and reading goes on with the next statement."""
+    """Reads statements by the methods in `rules`. A mistake is recorded, and reading goes on with the next one."""
 
     rules: ClassVar[dict[type, Callable[[Any, s.Statement], None]]]
     span: Span | None = None
@@ -135,9 +135,9 @@ class Reader(Evaluator):
             self.scope.bind(name, FAILED)
         if isinstance(failure, _BrokenSignature) and failure.statement is statement:
             failure.reader.read(statement.body)
-        elif getattr(statement.syntax, "keyword", None) in ("if", "elif", "while") and self.in_function:
-            if vars(failure).get("trail", [None])[-1] is statement.syntax.value:
-                self.read([*statement.body, *statement.orelse])
+        is_branch = self.in_function and getattr(statement.syntax, "keyword", None) in ("if", "elif", "while")
+        if is_branch and vars(failure).get("trail", [None])[-1] is statement.syntax.value:
+            self.read([*statement.body, *statement.orelse])
 
     def _record_mistake(self, mistake: Mistake, statement: s.Statement) -> None:
         syntax = statement.syntax
@@ -149,7 +149,9 @@ class Reader(Evaluator):
             if span
         ]
         related = (*mistake.related, *calls)
-        self.record(Diagnostic(mistake.message, place, mistake.hint, "error", related, isinstance(mistake, NeedsRunning)))
+        self.record(
+            Diagnostic(mistake.message, place, mistake.hint, "error", related, isinstance(mistake, NeedsRunning))
+        )
 
     def record(self, *diagnostics: Diagnostic) -> None:
         recorded = self.reading.diagnostics
@@ -277,7 +279,9 @@ class Reader(Evaluator):
         if parameter.stars:
             raise Mistake(f"the parameters of {self.language} are plain names, without `{parameter.stars}`")
         if parameter.annotation is None and name in ("self", "cls"):
-            raise Mistake(f"a function of a module takes no `{name}`", "remove it, and call the others as `Module.name`")
+            raise Mistake(
+                f"a function of a module takes no `{name}`", "remove it, and call the others as `Module.name`"
+            )
         if parameter.annotation is None:
             example = "R.Tensor" if self.integer is ir.INT64 else "T.Buffer"
             raise Mistake(f"the parameter `{name}` needs a type", f'such as `{name}: {example}((4,), "float32")`')

@@ -279,6 +279,6 @@ class Statement:
     def extent(self) -> Span:
         """From the first decorator to the end of the last suite."""
         last = self
-        while last.orelse or last.body:
-            last = (last.orelse or last.body)[-1]
+        while suite := last.orelse or last.body:
+            last = suite[-1]
         return Span(self.span.source, (self.decorators or [self])[0].span.start, last.span.end)

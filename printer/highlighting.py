@@ -14,10 +14,6 @@ _PYGMENTS_STYLES = {"light": "default", "dark": "github-dark"}
 _TYPES = r"Buffer|D?Tensor|Shape|Tuple|Callable|Prim|Object|Any|handle|void|bool\w*|u?int\d\w*|b?float\d\w*"
 
 
-def _quoted(quote: str) -> str:
-    return rf"{quote * 3}(?:[^{quote}\\]++|\\[\s\S]|{quote}(?!{quote * 2}))*+{quote * 3}|{quote}(?:[^{quote}\\\n]++|\\.)*+{quote}"
-
-
 class TVMScriptLexer(RegexLexer):
     """Python in which the types and the operations of `T`, `R` and `I` stand out."""
 
@@ -32,7 +28,8 @@ class TVMScriptLexer(RegexLexer):
             (rf"[TR]\.(?:{_TYPES})\b", Keyword.Type),
             (r"(?:Tx?|R|I)(?:\.\w+)+", Name.Builtin),
             (r"0[xXoObB]\w+|(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", Number),
-            (r"[rRbBfFuU]{0,2}(?:" + _quoted('"') + "|" + _quoted("'") + ")", String),
+            (r"""[rRbBfFuU]{0,2}("{3}|'{3})(?:\\[\s\S]|(?!\1)[^\\][^"'\\]*+)*+\1""", String),
+            (r"""[rRbBfFuU]{0,2}(?:"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')""", String),
             (r"(def|class)(\s+)(\w+)", bygroups(Keyword, Text, Name.Function)),  # type: ignore[no-untyped-call]
             (r"(?:True|False|None)\b", Keyword.Constant),
             (rf"(?:{'|'.join(keyword.kwlist)})\b", Keyword),
@@ -44,7 +41,7 @@ class TVMScriptLexer(RegexLexer):
         ]
     }
 
-    def analyse_text(text: str) -> float:  # type: ignore[misc]
+    def analyse_text(text: str) -> float:  # type: ignore[misc, override]
         return 1.0 if re.search(r"(?m)^\s*@(T\.prim_func|R\.function|I\.ir_module)\b", text) else 0.0
 
 
@@ -82,7 +79,11 @@ def as_page(text: str, title: str, style: str | None = None) -> str:
     def rules(name: str) -> str:
         return str(HtmlFormatter(style=_PYGMENTS_STYLES[name]).get_style_defs("body"))  # type: ignore[no-untyped-call]
 
-    css = rules(style) if style else "".join(f"@media (prefers-color-scheme: {n}) {{{rules(n)}}}" for n in _PYGMENTS_STYLES)
+    css = (
+        rules(style)
+        if style
+        else "".join(f"@media (prefers-color-scheme: {n}) {{{rules(n)}}}" for n in _PYGMENTS_STYLES)
+    )
     code = pygments.highlight(text, _lexer(), HtmlFormatter(nowrap=True))
     return (
         f'<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{escape(title)}</title>\n'

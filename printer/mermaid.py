@@ -75,4 +75,6 @@ def flowcharts(function: ir.Function) -> str:
         draw(ids[binding.var], f'["{_escaped(title)}<br>{type_label(binding.var.ty)}"]', binding.value)
         drawn.add(binding.var)
     draw("result", '(["return"])', function.body.result)
-    return "\n\n".join("\n".join(["```mermaid", "flowchart TD", *[f"    {x}" for x in chart], "```"]) for chart in charts)
+    return "\n\n".join(
+        "\n".join(["```mermaid", "flowchart TD", *[f"    {x}" for x in chart], "```"]) for chart in charts
+    )

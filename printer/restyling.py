@@ -22,7 +22,9 @@ _PRIORITIES = {
     **dict.fromkeys(("*", "/", "//", "%", "@"), 11),
 }
 _SLICE_PRIORITY = 1
-_TOKENS = re.compile(rf"{_STRING}|  #.*|[][(){{}},]|:(?=\S)|\blambda\b[^:]*:| (?:{'|'.join(map(re.escape, _PRIORITIES))}|=) ")
+_TOKENS = re.compile(
+    rf"{_STRING}|  #.*|[][(){{}},]|:(?=\S)|\blambda\b[^:]*:| (?:{'|'.join(map(re.escape, _PRIORITIES))}|=) "
+)
 _KEYWORD = re.compile(r"(?:if|while|assert|return) ")
 # What is indented so far as to leave less than this is not broken further, so the text grows no faster than the IR.
 _LEAST_ROOM = 16
@@ -37,7 +39,11 @@ class _Edit(NamedTuple):
 def restyled(text: str, ranges: Sequence[Range], options: Options) -> tuple[str, list[Range]]:
     """The text as `options` ask for it, and where `ranges` of it have moved to."""
     if options.for_people:
-        floats = [_Edit(*match.span(), repr(float(match[1])).replace("+", "")) for match in _LONG_FLOATS.finditer(text) if match[1]]
+        floats = [
+            _Edit(*match.span(), repr(float(match[1])).replace("+", ""))
+            for match in _LONG_FLOATS.finditer(text)
+            if match[1]
+        ]
         text, ranges = _edited(text, ranges, floats)
     if options.line_width:
         text, ranges = _edited(text, ranges, list(_breaks(text, options.line_width, options.indent_spaces)))
@@ -45,7 +51,8 @@ def restyled(text: str, ranges: Sequence[Range], options: Options) -> tuple[str,
 
 
 def _edited(text: str, ranges: Sequence[Range], edits: list[_Edit]) -> tuple[str, list[Range]]:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end, new in edits:
         pieces += (text[position:start], new)
         position = end
@@ -84,7 +91,7 @@ class _Line:
         self.text, self.start, self.end, self.width, self.step = text, start, end, width, step
         self.edits: list[_Edit] = []
         self.top = _Brackets(start)
-        self.value_start = keyword.end() if (keyword := _KEYWORD.match(text, start)) else None
+        self.value_start: int | None = keyword.end() if (keyword := _KEYWORD.match(text, start)) else None
         opened = [self.top]
         for token in _TOKENS.finditer(text, start, end):
             piece, position = token[0], token.start()
@@ -147,7 +154,9 @@ class _Line:
             return None if opens_in_time or (first and first.open == value) else stop
         has_brackets = last is not None and last.open >= value
         is_helped = self._fits(value, last.open + 1 if last and has_brackets else stop, indent + self.step)
-        return stop if is_helped and self._fits(self.start, value + 1, indent) and not (opens_in_time or commas) else None
+        return (
+            stop if is_helped and self._fits(self.start, value + 1, indent) and not (opens_in_time or commas) else None
+        )
 
     def _fits(self, start: int, end: int, indent: int) -> bool:
         return indent + end - start <= self.width

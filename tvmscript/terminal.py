@@ -59,4 +59,6 @@ def coloured_diagnostics(text: str, stream: TextIO) -> str:
         return f"\x1b[34m{match['gutter']}\x1b[0m{carets}"
 
     gutter = r"^(?P<gutter> [\d ]+\|)(?P<carets> +\^+$)?"
-    return re.sub(rf"(?m){gutter}|^(?P<place>|.*?:\d+: )(?P<severity>error|warning|note|help)(?P<message>: .*)", paint, text)
+    return re.sub(
+        rf"(?m){gutter}|^(?P<place>|.*?:\d+: )(?P<severity>error|warning|note|help)(?P<message>: .*)", paint, text
+    )

@@ -93,7 +93,9 @@ def test_colour_only_on_a_terminal(capsys):
     plain, coloured = on_a_terminal(["show", LINEAR], NO_COLOR="1"), on_a_terminal(["show", LINEAR])
     assert "\x1b" not in plain + shown(capsys, LINEAR)
     assert coloured != plain == re.sub(r"\x1b\[[\d;]*m", "", coloured)
-    assert on_a_terminal(["show", LINEAR, "--style", "dark"]) != on_a_terminal(["show", LINEAR], TVMSCRIPT_STYLE="light")
+    assert on_a_terminal(["show", LINEAR, "--style", "dark"]) != on_a_terminal(
+        ["show", LINEAR], TVMSCRIPT_STYLE="light"
+    )
 
 
 def test_long_output_goes_through_the_pager():
@@ -119,7 +121,7 @@ def test_one_function_and_the_list(capsys, linear):
 
 def test_a_scripts_text_stays_text_in_html_and_mermaid(capsys, tmp_path):
     path = tmp_path / "<b>.py"
-    path.write_text('@R.function(pure=False)\ndef f(x: R.Tensor((1,))):\n    return R.call_packed(\'<b>"]```\', x)\n')
+    path.write_text("@R.function(pure=False)\ndef f(x: R.Tensor((1,))):\n    return R.call_packed('<b>\"]```', x)\n")
     assert "<b>" not in shown(capsys, str(path), "--format", "html") + tvmscript.parse_file(path)["f"]._repr_html_()
     chart = shown(capsys, str(path), "--format", "mermaid")
     assert "#60;b#62;#34;#93;#96;" in chart and "v0 --> v1" in chart

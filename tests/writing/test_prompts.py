@@ -79,7 +79,14 @@ def test_the_prompt_of_python_3_13(environment):
 
 def test_ipython_shows_only_the_message(environment):
     pytest.importorskip("IPython")
-    command = ["-m", "IPython", "--simple-prompt", "--no-banner", "-c", TYPED + "@T.prim_func\ndef f():\n    T.evalute(0)"]
+    command = [
+        "-m",
+        "IPython",
+        "--simple-prompt",
+        "--no-banner",
+        "-c",
+        TYPED + "@T.prim_func\ndef f():\n    T.evalute(0)",
+    ]
     output = pexpect.spawn(sys.executable, command, env=environment, encoding="utf-8", timeout=60).read()
     assert "RESULT 42 3 3 END" in output and "did you mean `T.evaluate`?" in output
     assert "Traceback" not in output

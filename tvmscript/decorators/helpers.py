@@ -167,7 +167,7 @@ def take(value: Any) -> Any:
         return MetaValue(take(value.value))
     if isinstance(value, ir.Expr | ir.Type) and not isinstance(value, ir.Function):
         # A helper may have put what it was lent into nodes that it made by hand.
-        return _without_operands(value) if any(type(item) is Operand for item in ir.walk(value)) else value
+        return _without_operands(value) if Operand in map(type, ir.walk(value)) else value
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic | numpy.dtype):
         return value.name if isinstance(value, numpy.dtype) else value.item()
     return _converted(value, take)
@@ -214,7 +214,9 @@ def _blame(function: Any, failure: Exception) -> Mistake:
         mistake = Mistake(first.message, first.hint)
         mistake.related = (("in the script that this call defines", first.span),) if first.span else ()
         return mistake
-    mistake = failure if isinstance(failure, Mistake) else Mistake(f"`{name}` raised {type(failure).__name__}: {failure}")
+    mistake = (
+        failure if isinstance(failure, Mistake) else Mistake(f"`{name}` raised {type(failure).__name__}: {failure}")
+    )
     traceback, place = failure.__traceback__, None
     while traceback:
         frame = traceback.tb_frame

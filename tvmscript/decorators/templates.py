@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections.abc import Callable
 from copy import copy
 from functools import cache
 from types import FunctionType
@@ -40,7 +41,7 @@ class Template:
     def __init__(self, function: FunctionType, definition: Definition, decoration: Decoration) -> None:
         self._definition, self._decoration = definition, decoration
         self._declared = inspect.signature(function).parameters
-        self._specialized = cache(self._read)
+        self._specialized: Callable[..., ir.PrimFunc] = cache(self._read)
 
     def specialize(self, **values: Any) -> ir.PrimFunc:
         """The kernel for these values."""
@@ -52,6 +53,8 @@ class Template:
         values, fixed = {name: value for name, _, value in given}, {}
         for parameter in statement.syntax.parameters:
             name, annotation = parameter.name, parameter.annotation
+            if not name:
+                continue
             if _last_name(annotation) == "constexpr":
                 fixed[name] = values.pop(name, self._declared[name].default)
                 if fixed[name] is inspect.Parameter.empty:
