@@ -43,9 +43,15 @@ def guarded(statements):
             yield statement
             continue
         name = statement.name if is_script(statement) else None
-        guard = ast.parse(f"with guard({statement.lineno}, {name!r}): pass").body[0]
-        guard.body = [statement]
-        yield guard
+        # `tvm.ir.assert_structural_equal(factory(16), ...)` must call the factory even without TVM.
+        is_check = isinstance(statement, ast.Expr) and "assert_structural_equal" in ast.unparse(statement)
+        parts = (
+            [ast.copy_location(ast.Expr(arg), arg) for arg in getattr(statement.value, "args", ())] if is_check else []
+        )
+        for part in parts or [statement]:
+            guard = ast.parse(f"with guard({statement.lineno}, {name!r}): pass").body[0]
+            guard.body = [part]
+            yield guard
 
 
 class Guard:
@@ -107,8 +113,8 @@ def outcomes(checkout, ours):
 
 
 def needs_tvm(error):
-    """Whether a failure comes from a name that importing TVM, or a statement that used TVM, would have defined."""
-    return re.search(r"`\w+` is not defined|NameError|UnboundLocalError", error)
+    """Whether a failure comes from a name that TVM, or a statement that used it, would have defined."""
+    return re.search(r"`\w+` is not defined|\btopi\.|NameError|UnboundLocalError", error)
 
 
 def main(checkout, python):

@@ -10,7 +10,7 @@ import pygments
 from pygments.lexer import RegexLexer, bygroups
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
-_PYGMENTS_STYLES = {"light": "default", "dark": "github-dark"}
+_PYGMENTS_STYLES = {"light": "default", "dark": "one-dark"}
 _TYPES = r"Buffer|D?Tensor|Shape|Tuple|Callable|Prim|Object|Any|handle|void|bool\w*|u?int\d\w*|b?float\d\w*"
 
 
@@ -66,7 +66,7 @@ def for_notebook(text: str, style: str | None = None) -> str:
     """An element that carries its own colours, background included."""
     from pygments.formatters.html import HtmlFormatter
 
-    ink = "#e6edf3" if style == "dark" else "#1f2328"
+    ink = "#abb2bf" if style == "dark" else "#1f2328"
     block = f"color: {ink}; background: none; margin: 0; padding: 0.6em; overflow-x: auto; white-space: pre"
     formatter = HtmlFormatter(style=_PYGMENTS_STYLES[style or "light"], noclasses=True, prestyles=block)
     return pygments.highlight(text, _lexer(), formatter)

@@ -15,13 +15,17 @@ _MAX_LABEL = 80
 
 def _escaped(text: str) -> str:
     text = text if len(text) <= _MAX_LABEL else text[:_MAX_LABEL] + "..."
+    # Mermaid takes `$$` for mathematics even when it is escaped.
+    text = text.replace("$", "$\N{ZERO WIDTH SPACE}")
     return re.sub(r"[^\w .,()=+/-]|\b_+|_+\b", lambda match: "".join(f"#{ord(c)};" for c in match[0]), text)
 
 
 def _type_label(ty: ir.Type) -> str:
     if isinstance(ty, ir.TensorType) and isinstance(ty.shape, tuple):
         sizes = [str(size.value) if isinstance(size, ir.IntImm) else script(size) for size in ty.shape]
-        return re.sub(r"T\.int64\((\d+)\)", r"\1", f"({', '.join(sizes)}) {ty.dtype or ''}".rstrip())
+        return re.sub(
+            r"T\.int64\((\d+)\)", r"\1", f"({', '.join(sizes)}{',' * (len(sizes) == 1)}) {ty.dtype or ''}".rstrip()
+        )
     return script(ty).split("\n")[-1]
 
 
