@@ -12,7 +12,7 @@ from tvmscript.grammar import syntax as s
 from tvmscript.grammar.blame import blame_argument, blame_index, blamed, counted, misuse
 from tvmscript.grammar.members import member_of
 from tvmscript.grammar.parser import Parser
-from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable
+from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable, name_variable
 from tvmscript.limits import MAX_EVALUATION_STEPS
 from tvmscript.nodes import arithmetic
 from tvmscript.nodes.arithmetic import BY_SYMBOL, describe
@@ -272,6 +272,8 @@ class Evaluator:
                 raise value.error(name)
             else:
                 raise self.undefined(name)
+        elif value.__class__ is ir.Var and value.ty.__class__ is ir.PrimType:
+            name_variable(value, name)
         self.scope.names[name] = value
         return value
 
