@@ -215,6 +215,8 @@ class Evaluator:
 
     def operate(self, symbol: str, a: Any, b: Any) -> Any:
         if not (isinstance(a, ir.Expr | Slices) or isinstance(b, ir.Expr | Slices)) or symbol in ("is", "is not"):
+            if self.reading.live and symbol == "%" and isinstance(a, str):
+                return self.reading.live.call(self, a.__mod__, [b], {})
             self.reading.spend(len(a) if isinstance(a, python_values.SEQUENCES) else 0)
             try:
                 return python_values.operate(symbol, a, b)
@@ -296,7 +298,8 @@ class Evaluator:
             value = ir.Var(SizeName(value.__name__), ir.INT64)
         if value.__class__ in (tuple, list) and any(isinstance(item, TypeVar | ir.Node | tuple) for item in value):
             return value.__class__([self.adopted(item) for item in value])
-        if not self.in_function or not isinstance(value, ir.Expr | ir.Type) or isinstance(value, ir.Function):
+        is_scalar = isinstance(value, ir.Expr) and value.ty.__class__ is ir.PrimType
+        if not self.in_function or not (is_scalar or isinstance(value, ir.Type | ir.Buffer | ir.ShapeExpr)):
             return value
         shared = [var for var in ir.variables_in(value) if isinstance(var.name, SizeName)]
         return ir.substitute(value, {var: self._new_size(str(var.name), var.ty) for var in shared})

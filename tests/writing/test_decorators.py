@@ -143,6 +143,19 @@ def test_helpers_work_on_tensors_lists_and_objects():
     tvmscript.assert_structural_equal(helped.replace(attrs=None), plain.replace(attrs=None))
 
 
+def test_a_value_that_a_helper_uses_twice_is_computed_once():
+    def residual_layers(x):
+        for _ in range(20):
+            x = R.add(x, R.nn.relu(x))
+        return x
+
+    @R.function
+    def f(x: R.Tensor((4,), "float32")):
+        return residual_layers(x)
+
+    assert len(f.body.blocks[0].bindings) == 40
+
+
 def test_compile_time_if_and_python_builtins():
     settings = {"sizes": [3, 1, 2]}
 

@@ -25,6 +25,7 @@ from tvmscript.grammar.parser import Parser
 from tvmscript.grammar.reader import Decoration, Macro, Reader, TooManyErrors
 from tvmscript.grammar.values import AlreadyReported
 from tvmscript.limits import deep_work
+from tvmscript.nodes.arithmetic import describe
 from tvmscript.releases import NEWEST, Release
 from tvmscript.releases.dating import date
 
@@ -82,6 +83,8 @@ class Definition(NamedTuple):
 
     @classmethod
     def of(cls, defined: FunctionType | type, frame: FrameType) -> Definition:
+        while hasattr(defined, "__wrapped__"):
+            defined = defined.__wrapped__
         source, line = _place(defined, frame)
         name = defined.__name__ if isinstance(defined, type) else defined.__code__.co_name
         if not source.text:
@@ -139,8 +142,8 @@ class Definition(NamedTuple):
 
 def decorate(defined: Any, decoration: Decoration, release: Release, frame: FrameType) -> Any:
     """What a function or a class becomes. `frame` is the one that applies the decorator."""
-    if not isinstance(defined, FunctionType | type):
-        raise TypeError(f"{decoration.kind} decorates a definition, not {type(defined).__name__}")
+    if not isinstance(defined, FunctionType | type) or defined.__name__ == "<lambda>":
+        raise TypeError(f"{decoration.kind} decorates a `def` or a `class`, not {describe(defined)}")
     if decoration.kind == "pyfunc" or is_module_body(frame, release):
         return defined
     definition = Definition.of(defined, frame)

@@ -165,20 +165,24 @@ def take(value: Any) -> Any:
         return vars(value).get("_namespace", value)
     if isinstance(value, MetaValue):
         return MetaValue(take(value.value))
-    if isinstance(value, ir.Expr | ir.Type) and not isinstance(value, ir.Function):
+    if isinstance(value, ir.Expr | ir.Type) and not isinstance(value, ir.Function) and READER.get():
         # A helper may have put what it was lent into nodes that it made by hand.
-        return _without_operands(value) if Operand in map(type, ir.walk(value)) else value
+        return _without_operands(value, {})
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic | numpy.dtype):
         return value.name if isinstance(value, numpy.dtype) else value.item()
     return _converted(value, take)
 
 
-def _without_operands(value: Any) -> Any:
+def _without_operands(value: Any, done: dict[ir.Node, ir.Node]) -> Any:
     if type(value) is Operand:
         return value._value
-    if isinstance(value, ir.Node) and not isinstance(value, ir.Variable | ir.PrimType):
-        return value.replace(**{name: _without_operands(getattr(value, name)) for name in value.given_fields})
-    return _converted(value, _without_operands)
+    if not isinstance(value, ir.Node):
+        return _converted(value, lambda item: _without_operands(item, done))
+    if value not in done:
+        fields = [(name, getattr(value, name)) for name in value.given_fields]
+        changes = {name: new for name, old in fields if (new := _without_operands(old, done)) is not old}
+        done[value] = value.replace(**changes) if changes else value
+    return done[value]
 
 
 class Host:

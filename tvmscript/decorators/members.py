@@ -123,7 +123,10 @@ class _Skipped:
 
 
 def _taken(reader: Evaluator, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    return reader.adopted(take(args)), {key: reader.adopted(take(value)) for key, value in keywords.items()}
+    def taken(value: Any) -> Any:
+        return take(value) if isinstance(value, Lent) else reader.adopted(take(value))
+
+    return [taken(arg) for arg in args], {key: taken(value) for key, value in keywords.items()}
 
 
 def _is_read_again(frame: FrameType, release: Release) -> bool:
