@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
+from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator, Reading, name_of
 from tvmscript.grammar.reader import Decoration, Reader
 from tvmscript.grammar.relax import RelaxReader
@@ -30,7 +33,21 @@ def _function_reader(
 ) -> Any:
     if decoration.kind not in _READERS or not isinstance(statement.syntax, s.Def):
         raise Mistake(f"`@{decoration.kind}` cannot decorate this")
-    return _READERS[decoration.kind](reading, outer, **{k: v for k, v in decoration.options.items() if k != "check"})
+    cls = _READERS[decoration.kind]
+    if reading.release.is_earlier:
+        from tvmscript.grammar.earlier import reader_for
+
+        cls = reader_for(cls, reading)
+    return cls(reading, outer, **{key: value for key, value in decoration.options.items() if key != "check"})
+
+
+def script_decoration(reader: Reader, statement: s.Statement) -> Decoration | None:
+    """The script decorator of a `def` or `class`. In 2021 it was `tvm.script.tir` on either, and none on a method."""
+    if reader.reading.release.block_signatures:
+        is_marked = any(re.fullmatch(r"@[\w.]*\btir", line.span.text.strip()) for line in statement.decorators)
+        if is_marked or (reader.language == MODULE and not statement.decorators):
+            return Decoration("ir_module" if isinstance(statement.syntax, s.Class) else "prim_func", check=True)
+    return reader.decoration(statement)
 
 
 def read_script(
@@ -44,7 +61,7 @@ def read_script(
             script: ir.Node = ModuleReader(reading, outer).module(statement)
         else:
             script = _function_reader(reading, outer, statement, decoration).function(statement)
-        if reading.check and len(reading.diagnostics) == before:
+        if reading.check and not reading.release.unchecked and len(reading.diagnostics) == before:
             reading.diagnostics += verify(script)
     finally:
         reading.check = check
@@ -61,6 +78,7 @@ class ModuleReader(Reader):
         self.functions: dict[str, Any] = {}
         self.attrs: dict[str, Any] = {}
         self.global_infos: dict[str, tuple[ir.Node, ...]] = {}
+        self.real_names: dict[str, str] = {}
         self._definitions: dict[str, s.Statement] = {}
         self._members = Namespace("the module", self._global_var, self._definitions.keys)
 
@@ -70,14 +88,27 @@ class ModuleReader(Reader):
         self._definitions.update(
             [(item.syntax.name, item) for item in statement.body if isinstance(item.syntax, s.Def)]
         )
+        if re.search(r"\bBasePyModule\b", statement.span.text):
+            self.attrs["base_py_module"] = True
+        if self.reading.release.relax_draft:
+            self.scope.outer = partial(self._member_or, self.scope.outer)
         token = GLOBAL_INFOS.set(self.global_infos)
         try:
             self.read(sorted(statement.body, key=lambda item: isinstance(item.syntax, s.Def)))
         finally:
             GLOBAL_INFOS.reset(token)
-        return ir.IRModule(
-            self.functions, self.attrs or None, self.global_infos or None, self.reading.release.name, statement.span
-        )
+        functions = {self.real_names.get(name, name): function for name, function in self.functions.items()}
+        if len(functions) < len(self.functions):
+            raise Mistake("I.function_names gives two functions one name")
+        if self.reading.release.boxed_scalars and "tir_vars" in self.reading.parser:
+            from tvmscript.grammar.earlier.relax import with_scalars_before_outputs
+
+            functions = with_scalars_before_outputs(functions)
+        release = self.reading.release.name
+        return ir.IRModule(functions, self.attrs or None, self.global_infos or None, release, statement.span)
+
+    def _member_or(self, outer: Callable[[str], Any], name: str) -> Any:
+        return self._global_var(name) or outer(name)
 
     def _global_var(self, name: str) -> ir.GlobalVar | None:
         """A function of the module. Until it has been read, its type is what its signature says."""
@@ -86,7 +117,9 @@ class ModuleReader(Reader):
             ty = kernel_type(function.params, function.ret, not has_effects(function))
         elif function:
             ty = function.ty
-        elif (statement := self._definitions.get(name)) and (decoration := self.decoration(statement)):
+        elif (statement := self._definitions.get(name)) and (decoration := script_decoration(self, statement)):
+            if decoration.kind == "pyfunc":
+                return ir.GlobalVar(name, ir.FuncType())
             del self._definitions[name]
             try:
                 params, ret = _function_reader(self.reading, self.scope.find, statement, decoration).signature(
@@ -104,7 +137,8 @@ class ModuleReader(Reader):
             )
         else:
             return None
-        return self._members.members.setdefault(name, ir.GlobalVar(name, ty))  # type: ignore[no-any-return]
+        var = ir.GlobalVar(self.real_names.get(name, name), ty)
+        return self._members.members.setdefault(name, var)  # type: ignore[no-any-return]
 
     def _add(self, name: str, function: Any) -> None:
         if name in self.functions:
@@ -113,13 +147,17 @@ class ModuleReader(Reader):
         self._members.members.pop(name, None)
 
     def _def(self, statement: s.Statement) -> None:
-        decoration = self.decoration(statement)
+        decoration = script_decoration(self, statement)
+        if decoration is None and "base_py_module" in self.attrs:
+            return
         if decoration is None:
             for decorator in statement.decorators:
                 self.read([s.Statement(s.ExpressionStatement(decorator.syntax.value), decorator.span)])
             raise Mistake("a function in a module needs `@T.prim_func` or `@R.function`")
         if decoration.kind == "macro":
             self.define_macro(statement, decoration)
+        elif decoration.kind == "pyfunc":
+            self._add(statement.syntax.name, ir.ExternFunc(statement.syntax.name))
         else:
             self._add(
                 statement.syntax.name,
@@ -159,6 +197,18 @@ def ir_module(reader: Evaluator, check_well_formed: bool = True, s_tir: bool = F
     return Decoration("ir_module", check=check_well_formed)
 
 
+@I.define(marks_script=True)
+def pyfunc(reader: Evaluator) -> Decoration:
+    """Marks a method of a module as plain Python, which the module refers to by name."""
+    return Decoration("pyfunc", check=True)
+
+
+@I.define(**_STATEMENT)
+def function_names(reader: ModuleReader, names: dict[str, str]) -> None:
+    """Give functions names that Python would refuse: each key is a member of the class."""
+    reader.real_names.update({member: as_text(name) for member, name in (as_attributes(names) or {}).items()})
+
+
 @I.define()
 def vdevice(reader: Evaluator, target: Any = None, vdevice_id: int = 0, memory_scope: str = "global") -> ir.VDevice:
     """A virtual device."""
@@ -168,7 +218,7 @@ def vdevice(reader: Evaluator, target: Any = None, vdevice_id: int = 0, memory_s
 @I.define(**_STATEMENT)
 def module_attrs(reader: ModuleReader, attrs: dict[str, Any], allow_overwrite: bool = False) -> None:
     """Set attributes of the module."""
-    reader.attrs.update(as_attributes(attrs) or {})
+    reader.attrs.update(read_attributes(reader, attrs) or {})
 
 
 @I.define(**_STATEMENT)

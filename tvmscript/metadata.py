@@ -70,9 +70,35 @@ def encode(key: str, constants: Mapping[ir.Constant, int]) -> str:
     return f'{{\n  "root_index": {root},\n  "nodes": [\n{lines}\n  ],\n  "metadata": {{"tvm_version": "0.27.0"}}\n}}'
 
 
+def _in_todays_form(graph: dict[str, Any]) -> dict[str, Any]:
+    """Up to TVM 0.21, fields were strings under "attrs", a map listed its keys, and tensors stood apart."""
+    nodes: list[dict[str, Any]] = []
+    extra: list[dict[str, Any]] = []
+
+    def add(kind: str, data: Any) -> int:
+        extra.append({"type": kind, "data": data})
+        return len(graph["nodes"]) + len(extra) - 1
+
+    for node in graph["nodes"]:
+        kind, fields, data = node["type_key"], node.get("attrs", {}), node.get("data", [])
+        if "keys" in node:
+            data = [index for key, value in zip(node["keys"], data) for index in (add("ffi.String", key), value)]
+        elif kind.endswith("Constant"):
+            data = {"value": add("ffi.Tensor", graph["b64ndarrays"][int(fields["data"])])}
+        elif kind.endswith("String"):
+            data = node.get("repr_str") or base64.b64decode(node.get("repr_b64", "")).decode()
+        elif kind.endswith("StringImm"):
+            # The field is the index of a string.
+            data = {"value": int(fields["value"])}
+        nodes.append({"type": kind, "data": data})
+    return {"root_index": graph["root"], "nodes": nodes + extra}
+
+
 def decode(text: str) -> dict[str, list[ir.Expr | None]]:
     """The lists in a graph, by key. An entry that is neither a tensor nor a string is None."""
     graph = json.loads(text)
+    if "root" in graph:
+        graph = _in_todays_form(graph)
     nodes = graph["nodes"]
     done: dict[int, ir.Expr | None] = {}
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.relax.reader import DATAFLOW, RELAX_FUNCTION, Cast, RelaxReader
@@ -14,7 +15,7 @@ from tvmscript.grammar.values import Builtin, Namespace
 from tvmscript.nodes.arithmetic import as_scalar, cast
 from tvmscript.nodes.indexing import range_between
 from tvmscript.ops import all_operators, find_operator
-from tvmscript.ops.devices import as_mesh, as_placement, as_vdevice
+from tvmscript.ops.devices import DEVICE_TYPES, as_mesh, as_placement, as_vdevice, device
 from tvmscript.ops.parameters import as_callee, as_dtype, as_ints
 from tvmscript.ops.runtime.calls import declared_result
 from tvmscript.ops.values import (
@@ -227,4 +228,9 @@ def output(reader: RelaxReader, *variables: Any) -> None:
 @R.define(**_STATEMENT)
 def func_attr(reader: RelaxReader, attrs: dict[str, Any]) -> None:
     """Set attributes of the function."""
-    reader.attrs.update(as_attributes(attrs) or {})
+    reader.attrs.update(read_attributes(reader, attrs) or {})
+
+
+R.define("device")(lambda reader, device_type, index=None: device(device_type, index))
+for _kind in DEVICE_TYPES:
+    R.define(_kind)(lambda reader, dev_id=0, _kind=_kind: device(_kind, dev_id))

@@ -49,7 +49,10 @@ class RelaxReader(Reader):
         self._compatible: set[tuple[ir.Type, ir.Type]] = set()
 
     def signature(self, statement: s.Statement) -> tuple[tuple[Any, ...], ir.Type]:
-        return self.read_signature(statement, lambda name, annotation: ir.Var(name, as_type(annotation)), ir.ANY)
+        return self.read_signature(statement, self.parameter, ir.ANY)
+
+    def parameter(self, name: str, annotation: Any) -> ir.Var:
+        return ir.Var(name, as_type(annotation))
 
     def function(self, statement: s.Statement) -> ir.Function:
         params, ret = self.signature(statement)
@@ -130,7 +133,7 @@ class RelaxReader(Reader):
                 return find_operator(op).typed(args, value.attrs, value.ty_args)  # type: ignore[union-attr]
             return ir.Call(op, args, value.attrs, value.ty_args, value.ty)
         if value.__class__ is ir.Tuple:
-            return ir.Tuple(tuple([self.leaf(field) for field in value.fields]))
+            return ir.Tuple(tuple([self.leaf(field) for field in value.fields]), value.tir_vars)
         if value.__class__ is ir.TupleGetItem:
             return ir.TupleGetItem(self.leaf(value.tuple), value.index)
         return value
@@ -264,10 +267,10 @@ class RelaxReader(Reader):
             self.define_macro(statement, decoration)
             return
         pure = decoration.options["pure"]
-        params, ret = RelaxReader(self.reading, self.scope.find).signature(statement)
+        params, ret = type(self)(self.reading, self.scope.find).signature(statement)
         var = self.emit(ir.ExternFunc(name, ir.FuncType(tuple([param.ty for param in params]), ret, pure)), name)
         self.scope.bind(name, var)
-        inner = RelaxReader(self.reading, self.scope.find, True, pure)
+        inner = type(self)(self.reading, self.scope.find, True, pure)
         inner.visible = dict(self.visible)
         function = inner.function(statement)
         # Inside, a recursive call went by the signature; outside, the inferred result is known too.

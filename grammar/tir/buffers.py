@@ -17,6 +17,7 @@ from tvmscript.nodes.buffers import DEFAULT_ALIGNMENT
 from tvmscript.nodes.indexing import as_index, as_region, subscript
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
 from tvmscript.ops.kernels import product
+from tvmscript.ops.parameters import as_ints
 from tvmscript.ops.values import as_attributes, as_int, as_prim_type, as_sequence, as_text, expected
 
 _STATEMENT: dict[str, Any] = {"pure": False, "language": PRIM_FUNC}
@@ -48,8 +49,13 @@ def make_buffer(
     offset_factor: int = 0,
     layout: Any = "default",
     allocated_addr: Any = None,
+    buffer_type: str = "default",
+    axis_separators: Any = None,
 ) -> ir.Buffer:
     """A buffer, as the type of a parameter."""
+    broadcasts = buffer_type in ("auto", "auto_broadcast")
+    if (broadcasts or axis_separators) and not reader.reading.release.buffer_variants:
+        raise Mistake(f"TVM {reader.reading.release.name} has no `{'buffer_type' if broadcasts else 'axis_separators'}`")
     extents, element = _extents(reader, shape), as_prim_type(dtype)
     index_type = extents[0].ty if extents else ir.INT32
     if byte_offset is not None:
@@ -80,6 +86,8 @@ def make_buffer(
         as_int(offset_factor) or 1,
         layout,
         () if allocated_addr is None else tuple([as_index(address) for address in as_sequence(allocated_addr)]),
+        as_ints(axis_separators) if axis_separators else (),
+        broadcasts,
     )
 
 
@@ -93,6 +101,9 @@ def match_buffer(reader: TirReader, param: Any, shape: Any = None, *args: Any, *
         if shape is None:
             raise Mistake("T.match_buffer needs the shape of the buffer")
         buffer = reader.params[reader.params.index(param)] = make_buffer(reader, shape, **options)
+        object.__setattr__(buffer, "handle", param.name)
+        if isinstance(data := options.get("data"), ir.Var) and data in reader.declarations:
+            reader.matched.setdefault(data, buffer.data)
         reader.matched[param] = ir.PrimCall("reinterpret", (buffer.data,), param.ty)
         return buffer  # type: ignore[no-any-return]
     source = as_region(param)
@@ -230,15 +241,20 @@ def access_ptr(
 
 
 @method(ir.Buffer)
-def vload(reader: Evaluator, buffer: ir.Buffer, begin: Any, dtype: Any = None) -> Any:
+def vload(reader: Evaluator, buffer: ir.Buffer, begin: Any, dtype: Any = None, predicate: Any = None) -> Any:
     *outer, last = as_sequence(begin)
     lanes = as_prim_type(dtype).lanes // buffer.element.lanes if dtype and as_index(last).ty.is_scalar else 1
-    return as_scalar(subscript(buffer, (*outer, slice(last, last + lanes) if lanes > 1 else last)))
+    load: Any = as_scalar(subscript(buffer, (*outer, slice(last, last + lanes) if lanes > 1 else last)))
+    return load if predicate is None else call_intrinsic("masked_load", [load.ty, buffer, *load.indices, predicate])
 
 
 @method(ir.Buffer, **_STATEMENT)
-def vstore(reader: TirReader, buffer: ir.Buffer, begin: Any, value: Any) -> None:
-    reader.store(vload(reader, buffer, begin, as_scalar(value).ty), value)
+def vstore(reader: TirReader, buffer: ir.Buffer, begin: Any, value: Any, predicate: Any = None) -> None:
+    place = vload(reader, buffer, begin, as_scalar(value).ty)
+    if predicate is None:
+        reader.store(place, value)
+    else:
+        reader.emit(ir.Evaluate(call_intrinsic("masked_store", [buffer, value, *place.indices, predicate]), reader.span))
 
 
 # TVM prints `A.source` for any buffer of one element, whether or not it was declared as a scalar.

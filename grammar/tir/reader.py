@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
+from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Reading, name_of
 from tvmscript.grammar.python_values import PYTHON_NAMES
 from tvmscript.grammar.reader import Reader
@@ -239,7 +240,9 @@ class TirReader(Reader):
             self._assign_name(name_of(syntax.target), value)
 
     def _expression(self, statement: s.Statement) -> None:
-        value = self.evaluate(statement.syntax.value)
+        self._do(self.evaluate(statement.syntax.value))
+
+    def _do(self, value: Any) -> None:
         if value is None:
             return
         if isinstance(value, Enclosure):
@@ -442,8 +445,10 @@ def loop(
     )
 
 
-def _range(reader: TirReader, start: Any, stop: Any = None, step: Any = None, **options: Any) -> Loops:
-    return Loops((loop("serial", start, stop, step, **options),))
+def _range(
+    reader: TirReader, start: Any, stop: Any = None, step: Any = None, *, annotations: Any = None, dtype: Any = None
+) -> Loops:
+    return Loops((loop("serial", start, stop, step, annotations and read_attributes(reader, annotations, True), dtype),))
 
 
 RANGE = Builtin("range", _range)

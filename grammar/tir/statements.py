@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.tir.expressions import T
@@ -44,7 +45,7 @@ def macro(reader: Evaluator, hygienic: bool = True) -> Decoration:
 @T.define(**STATEMENT)
 def func_attr(reader: TirReader, attrs: dict[str, Any]) -> None:
     """Set attributes of the function."""
-    reader.attrs.update(as_attributes(attrs) or {})
+    reader.attrs.update(read_attributes(reader, attrs) or {})
     if reader.attrs.pop("s_tir", False):
         reader.s_tir = True
 
@@ -66,7 +67,7 @@ def _loop_kind(kind: str) -> None:
                 **(annotations or {}),
                 **({"disable_unroll": True} if unroll is False else {"pragma_unroll": unroll}),
             }
-        return Loops((loop(kind, start, stop, step, annotations, dtype),))
+        return Loops((loop(kind, start, stop, step, read_attributes(reader, annotations, True), dtype),))
 
 
 for _kind in ("serial", "parallel", "vectorized", "unroll"):
@@ -80,6 +81,7 @@ def thread_binding(
     """A loop whose iterations are the threads of a GPU."""
     if thread is None:
         stop, thread = None, stop
+    annotations = read_attributes(reader, annotations, True)
     return Loops((loop("thread_binding", start, stop, None, annotations, None, as_text(thread)),))
 
 
@@ -128,7 +130,7 @@ def sblock_attr(reader: TirReader, attrs: dict[str, Any]) -> None:
     if len(reader.blocks) == 1:
         raise Mistake("T.sblock_attr must stand in a block")
     declared = reader.blocks[-1].declared
-    declared["sblock_attr"] = _merged(declared.get("sblock_attr") or {}, as_attributes(attrs) or {}) or None
+    declared["sblock_attr"] = _merged(declared.get("sblock_attr") or {}, read_attributes(reader, attrs, True) or {}) or None
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -199,7 +201,10 @@ def attr(reader: TirReader, node_or_dict: Any, attr_key: Any = None, value: Any 
         reader.threads[node_or_dict.var] = node_or_dict.thread
         return launch_thread(reader, node_or_dict.var, value)  # type: ignore[no-any-return]
     entries = [(0, *item) for item in node_or_dict.items()] if attr_key is None else [(node_or_dict, attr_key, value)]
-    statements = [ir.AttrStmt(as_attribute(on), as_text(key), as_operand(v), (), reader.span) for on, key, v in entries]
+    todays = reader.reading.release.todays_key
+    statements = [
+        ir.AttrStmt(as_attribute(on), todays(as_text(key)), as_operand(v), (), reader.span) for on, key, v in entries
+    ]
 
     def wrap(body: ir.Body) -> ir.Body:
         for statement in reversed(statements):

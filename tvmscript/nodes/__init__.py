@@ -102,7 +102,9 @@ from tvmscript.nodes.statements import (
     ScopeIds,
     Stmt,
     TileCall,
+    TypedKey,
     While,
+    Written,
 )
 from tvmscript.nodes.traversal import rewrite, substitute, variables_in, walk
 from tvmscript.nodes.types import (
@@ -145,6 +147,6 @@ __all__ = [
     "RShift", "Ramp", "Range", "Return", "STRING", "ScopeIds", "Select", "SeqExpr", "ShapeExpr", "ShapeType",
     "Shuffle", "Stmt", "StringImm", "StringType", "Sub", "Target", "TensorMapType", "TensorType", "TileCall",
     "TileLayout", "Tuple", "TupleGetItem", "TupleType", "Type", "UNIT", "VDevice", "VOID", "Var", "VarBinding",
-    "Variable", "While", "binding", "derived", "first_mismatch", "ignored", "node", "prim_type", "rewrite", "same",
+    "Variable", "TypedKey", "While", "Written", "binding", "derived", "first_mismatch", "ignored", "node", "prim_type", "rewrite", "same",
     "structural_equal", "structural_hash", "substitute", "variables_in", "walk",
 ]  # fmt: skip

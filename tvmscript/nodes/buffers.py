@@ -46,7 +46,10 @@ class ComposeLayout(Layout):
 
 @node
 class Buffer(Expr, Variable):
-    """An array in memory. Without `strides` it is compact; without `elem_offset` it starts at its pointer."""
+    """An array in memory. Without `strides` it is compact; without `elem_offset` it starts at its pointer.
+
+    `axis_separators` and `broadcasts` (`buffer_type="auto"`) exist up to TVM 0.25, which also names a `handle` for it.
+    """
 
     name: str = ignored()
     shape: tuple[Expr, ...]
@@ -58,6 +61,9 @@ class Buffer(Expr, Variable):
     offset_factor: int = 1
     layout: Layout | None = None
     allocated_addr: tuple[Expr, ...] = ()
+    axis_separators: tuple[int, ...] = ()
+    broadcasts: bool = False
+    handle: str | None = ignored(default=None)
 
     @property
     def ty(self) -> PointerType:

@@ -51,8 +51,12 @@ class Expr(Node):
 
 @node
 class Var(Expr, Variable):
+    """Up to TVM 0.25, a size could be marked as one, and a Relax scalar had an `alias` as the value that carries it."""
+
     name: str = ignored()
     ty: Any = INT32
+    is_size: bool = ignored(default=False)
+    alias: str | None = ignored(default=None)
 
 
 @node

@@ -45,7 +45,10 @@ class DataTypeImm(Expr):
 
 @node
 class Tuple(Expr):
+    """As a kernel's arguments, the last `tir_vars` fields were written after its outputs, up to TVM 0.25."""
+
     fields: tuple[Expr, ...]
+    tir_vars: int = ignored(default=0)
     ty: TupleType = derived(lambda self: TupleType(tuple([field.ty for field in self.fields])), init=False)
 
 

@@ -22,6 +22,23 @@ class Stmt(Node):
 Body = tuple[Stmt, ...]
 
 
+class TypedKey(str):
+    """The key of an attribute whose bool or float was written with a dtype. It equals the plain key."""
+
+
+@node
+class Written(Node):
+    """How an older release wrote a statement, which means the same without this.
+
+    `covers` counts the following statements that stood in its `with`. `pointer` names the memory of an allocation.
+    A buffer that is not `declared` was written as a mere `T.Buffer(data=...)`; with None, it was never named.
+    """
+
+    covers: int | None = None
+    pointer: str | None = None
+    declared: bool | None = True
+
+
 @node
 class BufferStore(Stmt):
     buffer: Buffer
@@ -45,6 +62,7 @@ class Bind(Stmt):
     var: Var = binding()
     value: Expr
     span: Span | None = ignored(default=None)
+    written: Written | None = ignored(default=None)
 
 
 @node
@@ -53,6 +71,7 @@ class Assert(Stmt):
     message: tuple[Expr, ...]
     error_kind: str = "RuntimeError"
     span: Span | None = ignored(default=None)
+    written: Written | None = ignored(default=None)
 
 
 @node
@@ -66,6 +85,7 @@ class AllocBuffer(Stmt):
     buffer: Buffer = binding()
     annotations: dict[str, Any] | None = None
     span: Span | None = ignored(default=None)
+    written: Written | None = ignored(default=None)
 
 
 @node
@@ -75,6 +95,7 @@ class DeclBuffer(Stmt):
     buffer: Buffer = binding()
     data: Expr | None
     span: Span | None = ignored(default=None)
+    written: Written | None = ignored(default=None)
 
 
 @node

@@ -82,8 +82,11 @@ VOID, BOOL, INT32, INT64, FLOAT32 = map(prim_type, ("void", "bool", "int32", "in
 
 @node
 class PointerType(Type):
+    """Up to TVM 0.25, `T.handle("void")` stayed spelled out, though it is the same as `T.handle`."""
+
     element: Type = VOID
     scope: str = "global"
+    is_spelled_out: bool = ignored(default=False)
 
 
 @node

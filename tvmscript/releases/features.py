@@ -10,7 +10,7 @@ class Release(NamedTuple):
     name: str
 
     spellings: Mapping[str, str] = {}
-    """Today's spelling to this release's: members such as "T.sblock", keywords such as "out_ty=", metadata keys."""
+    """Today's spelling to this release's: members such as "T.sblock", keywords such as "out_ty=", and keys."""
     dtypes: Mapping[str, str] = {}
     """Today's name of an element type to this release's."""
     lacks: frozenset[str] = frozenset()
@@ -61,6 +61,8 @@ class Release(NamedTuple):
     """The bounds of `R.strided_slice` are attributes."""
 
     is_printed: bool = True
+    unchecked: bool = False
+    """Nothing checks that a script is well formed."""
     private_by_default: bool = False
     relax_draft: bool = False
     """Members of a module go by bare names, and `R.call_tir` also takes the name of a packed function."""
@@ -80,6 +82,16 @@ class Release(NamedTuple):
         if key.startswith("tirx."):
             return self.spellings.get(key) or self.tir_module + key.removeprefix("tirx")
         return key
+
+    def keyword(self, function: str, keyword: str) -> str:
+        """How this release writes a keyword of a function such as "R.call_tir"."""
+        spelled = self.spellings.get(f"{function}({keyword}=") or self.spellings.get(f"{keyword}=")
+        return spelled or keyword
+
+    def todays_keywords(self, function: str) -> dict[str, str]:
+        """The inverse of `keyword`, for those that differ."""
+        keywords = {old: new[:-1].rpartition("(")[2] for new, old in self.spellings.items() if new.endswith("=")}
+        return {old: new for old, new in keywords.items() if function[0] == "R" and self.keyword(function, new) == old}
 
     def todays_key(self, key: str) -> str:
         """The inverse of `key`."""

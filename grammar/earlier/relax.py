@@ -1,0 +1,158 @@
+"""Relax up to 0.26: boxed scalars, `tir_vars`, former attributes of operators, and the draft of February 2023."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Mistake
+from tvmscript.grammar import syntax as s
+from tvmscript.grammar.earlier.spellings import EarlierReader, former
+from tvmscript.grammar.earlier.tir import note
+from tvmscript.grammar.evaluator import Evaluator
+from tvmscript.grammar.relax import R
+from tvmscript.grammar.relax.reader import RELAX_FUNCTION, Cast, RelaxReader
+from tvmscript.nodes.arithmetic import as_scalar
+from tvmscript.ops import Operator, find_operator
+from tvmscript.ops.parameters import as_ints, as_tuple
+from tvmscript.ops.values import as_prim_type, as_shape, as_type, as_value, elements_of
+from tvmscript.releases.kernels import trailing_scalars
+
+
+class KnownScalar(NamedTuple):
+    """`R.Prim(value=...)`"""
+
+    denoted_type: ir.PrimType
+    value: ir.Expr
+
+
+class SizeCast(Cast):
+    """A `match_cast` that gives the symbolic size `size` its value."""
+
+    size: ir.Var
+
+
+class EarlierRelaxReader(EarlierReader, RelaxReader):
+    def parameter(self, name: str, annotation: Any) -> ir.Var:
+        """A scalar that gives a size its value is that size."""
+        size = annotation.value if isinstance(annotation, KnownScalar) else None
+        if isinstance(size, ir.Var) and size in self.sizes and not size.alias:
+            note(size, alias=name)
+            self.visible[size] = size
+            return size
+        return super().parameter(name, annotation)
+
+    def _assign_name(self, name: str, value: Any, annotation: ir.Type | None) -> None:
+        if isinstance(value, SizeCast):
+            note(value.size, alias=name)
+            self.bindings.append(ir.MatchCast(value.size, self.leaf(value.value), self.span))
+            self.visible[value.size] = value.size
+            self.scope.bind(name, value.size)
+        else:
+            super()._assign_name(name, value, annotation)
+
+    def call_operator(self, operator: Operator | None, args: Sequence[Any], keywords: dict[str, Any]) -> ir.Call:
+        assert operator is not None
+        release, name = self.reading.release, operator.name
+        if release.void_is_unset:
+            keywords = {key: None if key.endswith("dtype") and v == "void" else v for key, v in keywords.items()}
+        if name in release.defaults:
+            given = [parameter.name for parameter in operator.parameters[: len(args)]]
+            keywords = {key: value for key, value in release.defaults[name].items() if key not in given} | keywords
+        if name == "nn.pad" and release.pad_operand:
+            args, keywords = (), _padding(*args, **keywords)
+        if name == "call_tir" and release.relax_draft and args and isinstance(args[0], str):
+            operator = find_operator("call_dps_packed")
+        if release.boxed_scalars and name.startswith(("call_tir", "dist.call_tir")):
+            args, keywords = _with_scalars(name, list(args), dict(keywords))
+        lost = {key: keywords.pop(key) for key in _FORMER_KEYS.get(name, ()) if release.buffer_variants and key in keywords}
+        call = super().call_operator(operator, args, keywords)
+        if kept := {key: as_ints(value) for key, value in lost.items() if value}:
+            return call.replace(attrs={**(call.attrs or {}), **kept})
+        return call
+
+
+_FORMER_KEYS = {"layout_transform": ("axis_separators", "input_axis_separators")}
+
+
+def _padding(data: Any, *rest: Any, **keywords: Any) -> dict[str, Any]:
+    """The value came third, and prints second, as a tensor."""
+    order = ("pad_value", "pad_width") if rest and isinstance(rest[0], ir.Constant) else ("pad_width", "pad_value")
+    given = {"data": data, **dict(zip((*order, "pad_mode"), rest)), **keywords}
+    if isinstance(value := given.get("pad_value"), ir.Constant) and not value.shape:
+        given["pad_value"] = float(elements_of(value)[0])
+    return given
+
+
+def _with_scalars(name: str, args: list[Any], keywords: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """Move `tir_vars` to the end of a kernel's arguments."""
+    last = {"call_tir_inplace": 4, "call_tir_with_grad": 5}.get(name, 3)
+    scalars = args.pop() if len(args) == last + 1 else keywords.pop("tir_vars", None)
+    if scalars is None:
+        return args, keywords
+    values = getattr(as_shape(scalars).ty, "values", None)
+    if values is None:
+        raise Mistake("the values of `tir_vars` are not known", "list them, as in R.shape([m, n])", scalars)
+    inputs = as_tuple(args[1] if len(args) > 1 else keywords["args"])
+    fields = inputs.fields if isinstance(inputs, ir.Tuple) else None
+    fields = [ir.TupleGetItem(inputs, at) for at in range(len(inputs.ty.fields))] if fields is None else fields
+    joined = ir.Tuple((*fields, *values), len(values))
+    return ([args[0], joined, *args[2:]], keywords) if len(args) > 1 else (args, keywords | {"args": joined})
+
+
+def with_scalars_before_outputs(functions: dict[str, Any]) -> dict[str, Any]:
+    """Reorder the parameters of the kernels that are called with `tir_vars`, as today's calls pass them."""
+    for name, split in trailing_scalars(functions).items():
+        if split is None:
+            raise Mistake(f"the calls of `{name}` disagree about which of its parameters are `tir_vars`")
+        (inputs, count), params = split, functions[name].params
+        functions[name] = functions[name].replace(params=(*params[:inputs], *params[-count:], *params[inputs:-count]))
+    return functions
+
+
+class DraftReader(EarlierRelaxReader):
+    def _flattened(self, value: Any) -> Any:
+        """A tuple of integers was a shape."""
+        fields = value.fields if isinstance(value, ir.Tuple) and not value.tir_vars else ()
+        if fields and all(isinstance(field.ty, ir.PrimType) and field.ty.is_integer for field in fields):
+            return as_shape(fields)
+        return super()._flattened(value)
+
+    def function(self, statement: s.Statement) -> ir.Function:
+        """Nothing said whether a function had effects."""
+        function = super().function(statement)
+        calls = [item.op for item in ir.walk(function.body) if isinstance(item, ir.Call)]
+        operators = [find_operator(op) if isinstance(op, str) else op.ty for op in calls]
+        return function.replace(pure=all(getattr(operator, "pure", True) for operator in operators))
+
+
+_BOXED = former("R", "boxed_scalars")
+
+
+@_BOXED.define(pure=False)
+def Prim(reader: Evaluator, dtype: Any = None, value: Any = None) -> Any:
+    """The type of a scalar, perhaps with its value."""
+    if value is None:
+        return as_prim_type(dtype)
+    ty = as_prim_type(dtype) if dtype else ir.INT64
+    scalar = as_scalar(reader.quoted(value, ty) if isinstance(value, str) else value, ty)
+    return KnownScalar(scalar.ty, scalar)
+
+
+@_BOXED.define(pure=False, language=RELAX_FUNCTION)
+def match_cast(reader: RelaxReader, value: Any, ty: Any) -> Cast:
+    """Check the type of a value while the program runs, and learn the symbolic sizes in it."""
+    size = ty.value if isinstance(ty, KnownScalar) else None
+    if not isinstance(size, ir.Var) or size in reader.visible:
+        return Cast(as_value(value), as_type(ty))
+    cast = SizeCast(as_value(value), size.ty)
+    cast.size = size
+    return cast
+
+
+@former("R", "void_is_unset").define(denoted_type=ir.TensorType())
+def Tensor(reader: Evaluator, *args: Any, **keywords: Any) -> Any:
+    """The type of a tensor, whose dtype is unknown if "void"."""
+    ty = R.members["Tensor"].function(reader, *args, **keywords)
+    return ty.replace(dtype=None) if ty.dtype == "void" else ty
