@@ -61,7 +61,7 @@ def read_script(
             script: ir.Node = ModuleReader(reading, outer).module(statement)
         else:
             script = _function_reader(reading, outer, statement, decoration).function(statement)
-        if reading.check and not reading.release.unchecked and len(reading.diagnostics) == before:
+        if reading.check and len(reading.diagnostics) == before:
             reading.diagnostics += verify(script)
     finally:
         reading.check = check

@@ -225,19 +225,3 @@ def realize(reader: TirReader, buffer_slice: Any, storage_scope: str, condition:
     subject = (as_region(buffer_slice), as_condition(condition))
     statement = ir.AttrStmt(subject, "realize_scope", ir.StringImm(as_text(storage_scope)), (), reader.span)
     return Enclosure(lambda body: (statement.replace(body=body),))
-
-
-@former("T", "target_strings").define()
-def target(reader: Evaluator, target_config: Any, host: Any = None) -> Any:
-    """A target, which could be written as a command line."""
-    return T.members["target"].function(reader, *[_with_options(part) for part in (target_config, host)])
-
-
-def _with_options(config: Any) -> Any:
-    if not isinstance(config, str) or " -" not in config:
-        return config
-    from tvmscript.releases.targets import target_options
-
-    return target_options(config)
-
-

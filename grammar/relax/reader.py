@@ -12,7 +12,7 @@ from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.evaluator import Reading, name_of
 from tvmscript.grammar.reader import Reader
-from tvmscript.grammar.values import MISSING, AlreadyReported, MetaValue, name_variable
+from tvmscript.grammar.values import MISSING, AlreadyReported, MetaValue, SizeName, name_variable
 from tvmscript.nodes.arithmetic import constant, describe
 from tvmscript.ops import find_operator
 from tvmscript.ops.relations import contains, contradicts, join, restricted, sizes_defined_by
@@ -102,7 +102,7 @@ class RelaxReader(Reader):
             value = self._flattened(value) if value.__class__ in _COMPOUND else value
             ty = value.ty
         if annotation is not None and (annotation, ty) not in self._compatible:
-            if self.reading.check and contradicts(annotation, ty):
+            if self.reading.check and not self.reading.release.loosely_checked and contradicts(annotation, ty):
                 raise Mistake(f"`{name}` is annotated {annotation.script()}, but its value is {ty.script()}")
             self._compatible.add((annotation, ty))
         # Unnamed variables are numbered as TVM does it, counting the named ones too.
@@ -164,6 +164,8 @@ class RelaxReader(Reader):
             earlier = self.scope.find(name)
             value = earlier if isinstance(earlier, ir.Var) and earlier.ty is value.ty else value
             name_variable(value, name)
+        elif isinstance(value, ir.Var) and isinstance(value.name, SizeName):
+            value = self._new_size(str(value.name), value.ty)
         elif isinstance(value, int | float):
             is_scalar = isinstance(annotation, ir.PrimType)
             value = self.emit(constant(value, annotation) if is_scalar else tensor_constant(value), name, annotation)  # type: ignore[arg-type]

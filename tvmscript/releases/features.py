@@ -57,6 +57,8 @@ class Release(NamedTuple):
     pad_operand: bool = False
     short_floats: bool = False
     """A whole float prints as `1` or `1e+20`."""
+    loosely_checked: bool = False
+    """A kernel's undefined variables, the arguments of `R.call_tir` and the annotations of bindings go unchecked."""
     slice_attributes: bool = False
     """The bounds of `R.strided_slice` are attributes."""
 

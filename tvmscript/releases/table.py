@@ -95,7 +95,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     },
     "0.18": {"lacks": _under("R.", "eye eye_like floor_mod gather_elements gather_nd mod one_hot")},
     "0.17": {
-        **{"short_floats": True, "slice_attributes": True},
+        **{"short_floats": True, "slice_attributes": True, "loosely_checked": True},
         "lacks": _under("R.", "left_shift right_shift memory.ensure_zero_offset nonzero scatter_nd"),
         "fixed_attributes": {"ccl.allreduce": {"in_group": True}, "ccl.allgather": {"in_group": True}},
         "former_attributes": {"layout_transform": {"axis_separators": ()}},
