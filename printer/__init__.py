@@ -11,7 +11,7 @@ from tvmscript.printer.docs import StmtDoc
 from tvmscript.printer.docsifier import Frame, IRDocsifier, rule
 from tvmscript.printer.options import make_options
 from tvmscript.printer.rendering import Layout, PlacingRenderer, Renderer
-from tvmscript.releases import release_named
+from tvmscript.releases import printed_as
 
 __all__ = ["Frame", "IRDocsifier", "Layout", "layout", "rule", "script"]
 
@@ -24,7 +24,15 @@ def _docsify(node: ir.Node, release: str | None, options: dict[str, Any], traced
         from tvmscript.printer.abridging import abridging
 
         cls = abridging(cls)
-    docsifier = cls(node, settings, release_named(release or getattr(node, "release", None)))
+    own = printed_as(getattr(node, "release", None))
+    wanted = own if release is None else printed_as(release)
+    if wanted.is_earlier or own.is_earlier:
+        from tvmscript.printer.earlier import check_expressible
+
+        if wanted is not own:
+            check_expressible(node, wanted)
+        settings = settings._replace(use_pep695=settings.use_pep695 and not wanted.quoted_sizes)
+    docsifier = cls(node, settings, wanted)
     return docsifier, modules.whole_text(docsifier)
 
 

@@ -35,16 +35,18 @@ def _buffer(d: IRDocsifier, buffer: ir.Buffer) -> D.Doc:
     return doc.attr("source") if buffer in d.scalars else doc
 
 
-def element(d: IRDocsifier, buffer: ir.Buffer, indices: Sequence[ir.Expr], is_store: bool = False) -> D.ExprDoc:
-    """An access. In a store, a vector of evenly spaced indices is written as a slice."""
+def element(
+    d: IRDocsifier, buffer: ir.Buffer, indices: Sequence[ir.Expr], is_store: bool = False, is_sliced: bool = False
+) -> D.ExprDoc:
+    """An access. In a store, or if `is_sliced`, a vector of evenly spaced indices is written as a slice."""
     if (
-        (buffer in d.scalars or (is_store and is_scalar(buffer)))
+        (buffer in d.scalars or (is_store and is_scalar(buffer) and not d.tvm.one_language))
         and is_constant(indices[0], 0)
         and indices[0].ty is ir.INT32
     ):
         return d.placed(_name(d, buffer), buffer)  # type: ignore[no-any-return]
     name, last = d.doc(buffer), indices[-1] if indices else None
-    if not (is_store and isinstance(last, ir.Ramp) and isinstance(last.stride, ir.IntImm) and last.stride.value):
+    if not (isinstance(last, ir.Ramp) and (is_store or is_sliced) and isinstance(last.stride, ir.IntImm) and last.stride.value):
         return D.IndexDoc(name, d.docs(indices))
     outer, start = d.docs(indices[:-1]), d.doc(last.base, last)
     stop = d.doc(last.base + lanes_expr(last.lanes, last.scalable) * last.stride)
@@ -109,7 +111,7 @@ def buffer_call(
     shape = [D.QuotedDoc(parts.doc(size)) if quote and quote(size) else parts.doc(size) for size in buffer.shape]
     args = [*first, d.placed(D.TupleDoc(shape), buffer.shape, buffer)]
     if quote or buffer.dtype != d.options.buffer_dtype:
-        args.append(d.placed(LiteralDoc(buffer.dtype), buffer.element, buffer))
+        args.append(d.placed(LiteralDoc(d.tvm.dtype(buffer.dtype)), buffer.element, buffer))
     keywords: dict[str, D.ExprDoc] = {}
     size_type = buffer.index_type if buffer.shape else ir.INT32
     if data is not None:
@@ -132,6 +134,10 @@ def buffer_call(
         keywords["align"] = d.doc(buffer.align, buffer)
     if implied or buffer.offset_factor != 1:
         keywords["offset_factor"] = d.doc(buffer.offset_factor, buffer)
+    if buffer.broadcasts:
+        keywords["buffer_type"] = d.placed(LiteralDoc("auto"), buffer.broadcasts, buffer)
+    if buffer.axis_separators:
+        keywords["axis_separators"] = d.doc(buffer.axis_separators, buffer)
     has_implicit_layout = not getattr(function_frame(d).owner, "s_tir", True)
     if not (layouts.has_default_layout(buffer) if has_implicit_layout else buffer.layout is None):
         keywords["layout"] = d.doc(buffer.layout, buffer)

@@ -11,37 +11,56 @@ from unicodedata import normalize
 from tvmscript import nodes as ir
 from tvmscript.printer.docs import AttrDoc, CommentDoc, ExprDoc, IdDoc, StmtDoc
 from tvmscript.printer.options import Options
-from tvmscript.releases import Release
+from tvmscript.releases import NEWEST, Release
 
-Rule = Callable[["IRDocsifier", Any], Any]
+Rule = Callable[..., Any]
 F = TypeVar("F", bound=Rule)
 
-_RULES: dict[tuple[str, type], Rule] = {}
+_RULES: dict[tuple[str, type], dict[str, Rule]] = {}
+"""By token and class, and then by the feature that a release must have; none for today's rule."""
 _USED_BY_SCRIPTS = ("range", "metadata", "TypeVar", "Axis", "float", "async")
 
 
 class _Table(dict[type, Rule]):
     """The rules of one token. A class without one there uses the default token's, and then those of its bases."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, release: Release) -> None:
         self.token = token
+        self.release = release
 
     def __missing__(self, cls: type) -> Rule:
         for base in cls.__mro__:
-            if found := _RULES.get((self.token, base)) or _RULES.get(("", base)):
-                return self.setdefault(cls, found)
+            for token in (self.token, ""):
+                for feature, found in reversed(_RULES.get((token, base), {}).items()):
+                    if not feature or getattr(self.release, feature):
+                        return self.setdefault(cls, found)
         raise TypeError(f"no printing rule for {cls.__name__} under the dispatch token {self.token!r}")
 
 
-_TABLES: dict[str, _Table] = {}
+_TABLES: dict[tuple[str, str, str], _Table] = {}
 
 
-def rule(*classes: type, token: str = "") -> Callable[[F], F]:
-    """Decorates `function(docsifier, node) -> Doc` to print nodes of `classes` while `token` is the dispatch token."""
+def _table(token: str, release: Release, without: str = "") -> _Table:
+    key = (token, release.name, without)
+    if key not in _TABLES:
+        _TABLES[key] = _Table(token, release._replace(**{without: False}) if without else release)  # type: ignore[arg-type]
+    return _TABLES[key]
+
+
+def todays_rule(d: IRDocsifier, node: Any, without: str = "") -> Any:
+    """The Doc that the newest release has for this one node, or that `d`'s would have without a feature."""
+    return _table(d.token, d.tvm if without else NEWEST, without)[node.__class__](d, node)
+
+
+def rule(*classes: type, token: str = "", when: str = "") -> Callable[[F], F]:
+    """Decorates `function(docsifier, node) -> Doc` to print nodes of `classes` while `token` is the dispatch token.
+
+    With `when`, the rule takes the place of the usual one in the releases that have this feature.
+    """
 
     def register(function: F) -> F:
         for cls in classes:
-            if _RULES.setdefault((token, cls), function) is not function:
+            if _RULES.setdefault((token, cls), {}).setdefault(when, function) is not function:
                 raise ValueError(f"{cls.__name__} has a printing rule for the dispatch token {token!r} already")
         for table in _TABLES.values():
             table.clear()
@@ -83,11 +102,14 @@ class Frame:
 class Prefix(dict[str, ExprDoc]):
     """`prefix["nn.relu"]` is the Doc of `R.nn.relu`. A prefix that was never used needs no import."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, usual_name: str, release: Release) -> None:
         self.name = name
+        self.usual_name = usual_name
+        self.release = release
 
     def __missing__(self, path: str) -> ExprDoc:
-        parent, _, name = path.rpartition(".")
+        spelling = self.release.spellings.get(f"{self.usual_name}.{path}")
+        parent, _, name = (spelling.partition(".")[2] if spelling else self.release.dtype(path)).rpartition(".")
         return self.setdefault(path, AttrDoc(self[parent] if parent else IdDoc(self.name), name))
 
 
@@ -101,7 +123,11 @@ class IRDocsifier:
         self.root = root
         self.options = options
         self.tvm = release
-        self.I, self.T, self.R = map(Prefix, (options.ir_prefix, options.tir_prefix, options.relax_prefix))
+        prefixes = {"I": options.ir_prefix, "T": options.tir_prefix, "R": options.relax_prefix}
+        self.I, self.T, self.R = [Prefix(name, usual_name, release) for usual_name, name in prefixes.items()]
+        self.handles: dict[ir.Buffer, ExprDoc] = {}
+        self.pointers: dict[ir.Buffer, ExprDoc] = {}
+        self.boxes_scalars = release.boxed_scalars
         self.frames: list[Frame] = []
         self.variables: dict[Any, ExprDoc] = {}
         self.remembered: dict[Any, ExprDoc] = {}
@@ -122,7 +148,7 @@ class IRDocsifier:
 
     def use_token(self, token: str) -> None:
         self.token = token
-        self._rules = _TABLES.get(token) or _TABLES.setdefault(token, _Table(token))
+        self._rules = _table(token, self.tvm)
         self.remembered.clear()
 
     def doc(self, value: Any, owner: Any = None) -> Any:
@@ -132,6 +158,10 @@ class IRDocsifier:
     def docs(self, values: Iterable[Any], owner: Any = None) -> list[Any]:
         rules = self._rules
         return [rules[value.__class__](self, value) for value in values]
+
+    def step(self, cls: type) -> Rule:
+        """The rule for a part of the text that is not a node, such as a signature."""
+        return self._rules[cls]
 
     def placed(self, doc: Any, value: Any, owner: Any = None) -> Any:
         """`doc`, marked as standing for a part that was not printed through `doc`."""
@@ -186,7 +216,8 @@ class IRDocsifier:
         if self.I:
             lines.append(f"from tvm.script import ir as {self.I.name}")
         if self.T:
-            lines += [f"from tvm.script import tirx as {self.T.name}", "from tvm.tirx.layout import Axis"]
+            lines.append(f"from tvm.script import {self.tvm.tir_module} as {self.T.name}")
+            lines += [] if self.tvm.one_language else ["from tvm.tirx.layout import Axis"]
         if self.R:
             lines.append(f"from tvm.script import relax as {self.R.name}")
         return [CommentDoc(line) for line in [*lines, ""]]

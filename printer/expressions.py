@@ -13,6 +13,7 @@ from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule
 from tvmscript.printer.free_variables import declare_free
+from tvmscript.printer.modules import float_literal
 
 _FUNCTIONS = {ir.Min: "min", ir.Max: "max", ir.Mod: "truncmod"}
 _DIVISIONS = (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod)
@@ -40,7 +41,7 @@ def typed_integer(d: IRDocsifier, literal: ir.IntImm) -> D.Doc:
 
 @rule(ir.FloatImm)
 def _float(d: IRDocsifier, literal: ir.FloatImm) -> D.Doc:
-    doc = LiteralDoc(float(literal.value))
+    doc = float_literal(d, float(literal.value))
     return doc if literal.ty.dtype == d.options.float_dtype and doc.text[0] != '"' else d.T[literal.ty.dtype](doc)
 
 
@@ -108,7 +109,7 @@ def _vector(d: IRDocsifier, node: ir.Ramp | ir.Broadcast) -> D.Doc:
 
 rule(ir.Ramp, ir.Broadcast)(_vector)
 rule(ir.StringImm)(lambda d, literal: LiteralDoc(literal.value))
-rule(ir.Cast)(lambda d, cast: d.T["Cast"](d.placed(LiteralDoc(cast.ty.dtype), cast.ty), d.doc(cast.value)))
+rule(ir.Cast)(lambda d, cast: d.T["Cast"](d.placed(LiteralDoc(d.tvm.dtype(cast.ty.dtype)), cast.ty), d.doc(cast.value)))
 rule(ir.Select)(_constructor("Select", "condition", "true_value", "false_value"))
 rule(ir.Shuffle)(_constructor("Shuffle", "vectors", "indices"))
 rule(ir.CommReducer)(_constructor("comm_reducer", "combiner", "identity"))
@@ -136,7 +137,7 @@ def _pointer(d: IRDocsifier, ty: ir.PointerType) -> D.Doc:
 
 def _result_type(d: IRDocsifier, ty: ir.Type) -> D.ExprDoc:
     if isinstance(ty, ir.PrimType):
-        return d.placed(LiteralDoc(ty.dtype), ty)  # type: ignore[no-any-return]
+        return d.placed(LiteralDoc(d.tvm.dtype(ty.dtype)), ty)  # type: ignore[no-any-return]
     doc = d.doc(ty)
     return (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")
 
@@ -154,7 +155,7 @@ def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
             args.insert(0 if result is Result.WRITTEN_FIRST else len(args), _result_type(d, call.ty))
         callee = d.placed(d.T[call.op], call.op)
         return D.CallDoc(callee, args, {key: d.doc(value) for key, value in (call.attrs or {}).items()})
-    op = LiteralDoc(f"tirx.{call.op}") if isinstance(call.op, str) else d.doc(call.op)
+    op = LiteralDoc(f"{d.tvm.tir_module}.{call.op}") if isinstance(call.op, str) else d.doc(call.op)
     keywords = {"attrs": d.doc(call.attrs)} if call.attrs else {}
     return d.T["Call"](op, D.ListDoc(args), **keywords, ret_ty=_result_type(d, call.ty))
 

@@ -99,9 +99,10 @@ def _module(d: IRDocsifier, module: ir.IRModule) -> D.Doc:
     with d.frame(module, "ir") as frame:
         name = d.unique_name(d.function_name or "Module")
         d.define_as(ir.IRModule, D.IdDoc(name))
-        for key, value in (("module_attrs", module.attrs), ("module_global_infos", module.global_infos)):
-            if value:
-                frame.statements.append(D.ExprStmtDoc(d.I[key](d.doc(value))))
+        if module.attrs:
+            frame.statements.append(D.ExprStmtDoc(d.I["module_attrs"](attributes(d, module.attrs))))
+        if module.global_infos:
+            frame.statements.append(D.ExprStmtDoc(d.I["module_global_infos"](d.doc(module.global_infos))))
         d.member_names = _member_names(module)
         if renamed := {member: key for key, member in d.member_names.items() if member != key}:
             frame.statements.append(D.ExprStmtDoc(d.I["function_names"](d.doc(renamed))))
@@ -123,7 +124,7 @@ def _global_var(d: IRDocsifier, var: ir.GlobalVar) -> D.Doc:
 @rule(ir.MetadataRef)
 def _metadata_ref(d: IRDocsifier, ref: ir.MetadataRef) -> D.Doc:
     d.omits_metadata = True
-    return metadata_entry(ref.key, ref.index)
+    return metadata_entry(d.tvm.spellings.get(ref.key, ref.key), ref.index)
 
 
 @rule(type(None), bool, int, str)
@@ -133,7 +134,15 @@ def _literal(d: IRDocsifier, value: Any) -> D.Doc:
 
 @rule(float)
 def plain_float(d: IRDocsifier, value: float) -> D.ExprDoc:
-    return LiteralDoc(value) if value - value == 0 else D.IdDoc("float")(LiteralDoc(value))
+    return float_literal(d, value) if value - value == 0 else D.IdDoc("float")(LiteralDoc(value))
+
+
+def float_literal(d: IRDocsifier, value: float) -> LiteralDoc:
+    doc = LiteralDoc(value)
+    # "-0" would read back as the integer 0.
+    if d.tvm.short_floats and value.is_integer() and doc.text != "-0.0":
+        doc.text = f"{value:.17g}"
+    return doc
 
 
 @rule(tuple, list)
@@ -144,6 +153,19 @@ def _sequence(d: IRDocsifier, items: tuple[Any, ...]) -> D.Doc:
 @rule(dict)
 def _dictionary(d: IRDocsifier, entries: dict[str, Any]) -> D.Doc:
     return D.DictDoc([(LiteralDoc(key), d.doc(entries[key])) for key in sorted(entries)])
+
+
+def attributes(d: IRDocsifier, entries: dict[str, Any], is_annotation: bool = False) -> D.ExprDoc:
+    """The attributes of a function or module, or the annotations of a statement, under the release's keys."""
+    is_typed = d.tvm.typed_annotations if is_annotation else d.tvm.typed_attributes
+    doc: D.DictDoc = d.doc(entries)
+    written = []
+    for key, (_, value) in zip(sorted(entries), doc.entries):
+        if entries[key].__class__ in (bool, float) and (is_typed or isinstance(key, ir.TypedKey)):
+            value = d.T["bool" if isinstance(entries[key], bool) else "float32"](value)
+        written.append((LiteralDoc(d.tvm.key(key)), value))
+    doc.entries = sorted(written, key=lambda entry: entry[0].value)  # type: ignore[arg-type, return-value]
+    return doc
 
 
 @rule(ir.Target)

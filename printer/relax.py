@@ -19,6 +19,7 @@ from tvmscript.printer.expressions import declaration, typed_integer
 from tvmscript.printer.free_variables import function_frame
 from tvmscript.printer.modules import (
     CONSTANT_KEY,
+    attributes,
     declare_type_vars,
     function_name,
     metadata_entry,
@@ -28,6 +29,18 @@ from tvmscript.printer.modules import (
 
 MAX_INLINE_ELEMENTS = 64
 _TYPED_BY_THEIR_ARGUMENTS = ("call_tir", "call_dps_packed")
+
+
+class Parameter:
+    """The step that prints a parameter of a Relax function."""
+
+
+class Result:
+    """The step that prints the type of a Relax function's result."""
+
+
+rule(Parameter)(lambda d, param: D.AssignDoc(d.define(param), None, d.doc(param.ty, param)))
+rule(Result)(lambda d, function: d.doc(function.ret))
 
 
 @rule(ir.Var, token="relax")
@@ -44,13 +57,13 @@ def _declare(d: IRDocsifier, var: ir.Var) -> D.ExprDoc:
     name = d.define(var, frame)
     if d.signature_sizes is not None:
         d.signature_sizes[var] = None
-    if d.signature_sizes is None or not _is_type_var(frame.owner, var):
+    if d.signature_sizes is None or not _is_type_var(d, frame.owner, var):
         frame.statements.append(D.AssignDoc(name, declaration(d, var)))
     return d.variables[var]
 
 
-def _is_type_var(function: ir.Function, size: ir.Var) -> bool:
-    return size.ty is ir.INT64 and size not in function.params
+def _is_type_var(d: IRDocsifier, function: ir.Function, size: ir.Var) -> bool:
+    return size.ty is ir.INT64 and size not in function.params and not d.tvm.quoted_sizes
 
 
 @rule(ir.IntImm, token="relax")
@@ -60,17 +73,17 @@ def _integer(d: IRDocsifier, literal: ir.IntImm) -> D.Doc:
     return LiteralDoc(bool(literal.value)) if literal.ty is ir.BOOL else typed_integer(d, literal)
 
 
-def _sizes(d: IRDocsifier, sizes: Sequence[ir.Expr], owner: Any = None) -> list[D.ExprDoc]:
+def size_docs(d: IRDocsifier, sizes: Sequence[ir.Expr], owner: Any = None) -> list[D.ExprDoc]:
     """Extents. In a signature, those that Python could not evaluate go in strings."""
     docs = d.docs(sizes, owner)
     if not d.signature_sizes:
         return docs
     function = function_frame(d).owner
-    if d.options.use_pep695 and any(_is_type_var(function, size) for size in d.signature_sizes):
+    if d.options.use_pep695 and any(_is_type_var(d, function, size) for size in d.signature_sizes):
         return docs
 
     def is_quoted(size: ir.Expr) -> bool:
-        is_plain = isinstance(size, ir.IntImm) or (isinstance(size, ir.Var) and _is_type_var(function, size))
+        is_plain = isinstance(size, ir.IntImm) or (isinstance(size, ir.Var) and _is_type_var(d, function, size))
         return not is_plain and any(var in (d.signature_sizes or ()) for var in ir.variables_in(size))
 
     return [D.QuotedDoc(doc) if is_quoted(size) else doc for size, doc in zip(sizes, docs)]
@@ -78,7 +91,7 @@ def _sizes(d: IRDocsifier, sizes: Sequence[ir.Expr], owner: Any = None) -> list[
 
 def _shape(d: IRDocsifier, ty: ir.TensorType) -> list[D.ExprDoc]:
     if isinstance(ty.shape, tuple):
-        return [d.placed(D.TupleDoc(_sizes(d, ty.shape, ty)), ty.shape, ty)]
+        return [d.placed(D.TupleDoc(size_docs(d, ty.shape, ty)), ty.shape, ty)]
     return [] if ty.shape is None else [d.doc(ty.shape, ty)]
 
 
@@ -113,7 +126,7 @@ def _dtensor_type(d: IRDocsifier, ty: ir.DTensorType) -> D.Doc:
 
 @rule(ir.ShapeType)
 def _shape_type(d: IRDocsifier, ty: ir.ShapeType) -> D.Doc:
-    return d.R["Shape"](ndim=d.doc(ty.ndim)) if ty.values is None else d.R["Shape"](D.ListDoc(_sizes(d, ty.values)))
+    return d.R["Shape"](ndim=d.doc(ty.ndim)) if ty.values is None else d.R["Shape"](D.ListDoc(size_docs(d, ty.values)))
 
 
 @rule(ir.FuncType)
@@ -134,7 +147,7 @@ rule(ir.DataTypeImm)(lambda d, literal: d.R["dtype"](LiteralDoc(literal.value)))
 rule(ir.Tuple)(lambda d, value: D.TupleDoc(d.docs(value.fields)) if value.fields else d.R["tuple"]())
 rule(ir.TupleGetItem)(lambda d, item: D.IndexDoc(d.doc(item.tuple), [d.doc(item.index)]))
 rule(ir.ShapeExpr)(
-    lambda d, shape: d.remembered.get(shape) or d.remember(shape, d.R["shape"](D.ListDoc(_sizes(d, shape.values))))
+    lambda d, shape: d.remembered.get(shape) or d.remember(shape, d.R["shape"](D.ListDoc(size_docs(d, shape.values))))
 )
 rule(Parenthesized)(lambda d, items: D.TupleDoc(d.docs(items)))
 
@@ -164,7 +177,8 @@ def _constant(d: IRDocsifier, constant: ir.Constant) -> D.Doc:
     is_inline = (
         not constant.shape or (0 < count <= MAX_INLINE_ELEMENTS and not d.options.show_meta) or constant.distribution
     )
-    if not is_inline:
+    # Each release has its own form of the metadata section, but all of them load a list of numbers.
+    if not is_inline and not d.tvm.is_earlier:
         if not d.stored_constants:
             # Entries that the original text left out keep their numbers.
             taken = [
@@ -175,14 +189,14 @@ def _constant(d: IRDocsifier, constant: ir.Constant) -> D.Doc:
         return metadata_entry(CONSTANT_KEY, d.stored_constants.setdefault(constant, first + len(d.stored_constants)))
     docs = [plain_float(d, item) if isinstance(item, float) else LiteralDoc(item) for item in elements_of(constant)]
     for size in reversed(constant.shape):
-        docs = [D.ListDoc(docs[start : start + size]) for start in range(0, len(docs), size)]
+        docs = [D.ListDoc(docs[start : start + size]) for start in range(0, len(docs) or 1, size or 1)]
     if constant.distribution:
         return d.R["dist.const"](docs[0], d.doc(constant.distribution))
     return d.R["const"](docs[0], d.doc(constant.element))
 
 
 @rule(Spelling)
-def _spelling(d: IRDocsifier, spelling: Spelling) -> D.ExprDoc:
+def _spelling(d: IRDocsifier, spelling: Spelling, call: ir.Call | None = None) -> D.ExprDoc:
     name, args, keywords = spelling
     return D.CallDoc(
         d.R[name], d.docs(args), {key: d.doc(value) for key, value in keywords.items()} if keywords else None
@@ -194,7 +208,7 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
     op = call.op
     if isinstance(op, str):
         operator = find_operator(op)
-        doc: Any = _spelling(d, operator.spell(call) if operator else Spelling(op, call.args, call.attrs or {}))
+        doc: Any = d.step(Spelling)(d, operator.spell(call) if operator else Spelling(op, call.args, call.attrs or {}), call)
         doc.callee = d.placed(doc.callee, op)
         return doc  # type: ignore[no-any-return]
     if not isinstance(op, ir.ExternFunc) and not call.ty_args and not call.attrs:
@@ -202,7 +216,7 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
     keywords = dict(sorted((call.attrs or {}).items(), key=lambda entry: (entry[0] != "attrs_type_key", entry[0])))
     if call.ty_args:
         keywords["ty_args"] = Parenthesized(call.ty_args)
-    return _spelling(
+    return d.step(Spelling)(  # type: ignore[no-any-return]
         d, Spelling("call_packed", (op.symbol if isinstance(op, ir.ExternFunc) else op, *call.args), keywords)
     )
 
@@ -297,10 +311,8 @@ def _function(d: IRDocsifier, function: ir.Function) -> D.Doc:
     outer, d.in_dataflow = d.in_dataflow, False
     with d.frame(function, "relax") as frame:
         sizes = d.signature_sizes = {}
-        params = [
-            d.placed(D.AssignDoc(d.define(param), None, d.doc(param.ty, param)), param) for param in function.params
-        ]
-        returns = d.doc(function.ret)
+        params = [d.placed(d.step(Parameter)(d, param), param) for param in function.params]
+        returns = d.step(Result)(d, function)
         d.signature_sizes = None
         d.remembered.clear()
         attrs = {
@@ -309,7 +321,7 @@ def _function(d: IRDocsifier, function: ir.Function) -> D.Doc:
             if is_local or key != "global_symbol" or value != name
         }
         if attrs:
-            frame.statements.append(d.placed(D.ExprStmtDoc(d.R["func_attr"](d.doc(attrs))), function.attrs))
+            frame.statements.append(d.placed(D.ExprStmtDoc(d.R["func_attr"](attributes(d, attrs))), function.attrs))
         keywords = {} if function.pure else {"pure": d.doc(function.pure)}
         if not is_local and "global_symbol" not in (function.attrs or {}):
             keywords["private"] = LiteralDoc(True)
@@ -318,7 +330,7 @@ def _function(d: IRDocsifier, function: ir.Function) -> D.Doc:
         body = [*frame.statements, *statements, D.ExprStmtDoc(result, keyword="return")]
         doc = D.FunctionDoc(name, decorator, params, returns, body)
         outer_type_vars = dict(d.type_vars)
-        names = declare_type_vars(d, doc, [size for size in sizes if _is_type_var(function, size)])
+        names = declare_type_vars(d, doc, [size for size in sizes if _is_type_var(d, function, size)])
     d.in_dataflow = outer
     if not is_local:
         return doc

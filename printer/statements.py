@@ -13,13 +13,26 @@ from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import Frame, IRDocsifier, rule
 from tvmscript.printer.expressions import stop_of
 from tvmscript.printer.free_variables import declare_free, owners_around
-from tvmscript.printer.modules import declare_type_vars, function_name
+from tvmscript.printer.modules import attributes, declare_type_vars, function_name
 
 _UNROLL_KEYWORDS = ("disable_unroll", "pragma_unroll")
 
 
+class Suite:
+    """The step that prints statements in a row."""
+
+
+class Parameters:
+    """The step that prints a PrimFunc's parameters."""
+
+
 def add_body(d: IRDocsifier, body: ir.Body, owner: Any = None) -> list[D.StmtDoc]:
     """Print statements into the innermost frame, and return all that it holds."""
+    return d.step(Suite)(d, body, owner)  # type: ignore[no-any-return]
+
+
+@rule(Suite)
+def _statements(d: IRDocsifier, body: ir.Body, owner: Any) -> list[D.StmtDoc]:
     statements, previous = d.frames[-1].statements, None
     for statement in body:
         # The only statement of a suite may cover the rest of it without `with`.
@@ -135,16 +148,16 @@ def _iterable(d: IRDocsifier, loop: ir.For) -> D.ExprDoc:
         is_sugared = (
             not others and loop.thread is None and (value is True or (key == "pragma_unroll" and type(value) is int))
         )
-        if key in _UNROLL_KEYWORDS and is_sugared:
+        if key in _UNROLL_KEYWORDS and is_sugared and not d.tvm.one_language and not isinstance(key, ir.TypedKey):
             keywords["unroll"] = d.placed(LiteralDoc(key == "pragma_unroll" and value), loop.annotations)
         else:
-            keywords["annotations"] = d.doc(loop.annotations)
+            keywords["annotations"] = attributes(d, loop.annotations, True)
     if loop.step:
         keywords["step"] = d.doc(loop.step)
     return D.CallDoc(d.placed(d.T[loop.kind], loop.kind), args, keywords)
 
 
-def _enclosed(concise: bool, value: D.ExprDoc, body: list[D.StmtDoc], target: D.ExprDoc | None = None) -> D.Doc:
+def enclosed(concise: bool, value: D.ExprDoc, body: list[D.StmtDoc], target: D.ExprDoc | None = None) -> D.Doc:
     if concise:
         return D.StmtBlockDoc([D.AssignDoc(target, value) if target else D.ExprStmtDoc(value), *body])
     return D.ScopeDoc(value, body, target)
@@ -164,7 +177,7 @@ def _attribute(d: IRDocsifier, statement: ir.AttrStmt) -> D.Doc:
     else:
         value = d.T["attr"](*d.docs((statement.subject, statement.key, statement.value)))
     with d.frame(statement):
-        return _enclosed(concise, value, add_body(d, last.body, last))
+        return enclosed(concise, value, add_body(d, last.body, last))
 
 
 def _has_no_subject(statement: ir.Stmt) -> bool:
@@ -181,7 +194,7 @@ def _launch(d: IRDocsifier, launch: ir.LaunchThread) -> D.Doc:
     value = d.T["launch_thread"](*d.docs((launch.thread if is_own else var, launch.extent)))
     with d.frame(launch):
         target = d.define(var) if is_own else None
-        return _enclosed(concise, value, add_body(d, launch.body), target)
+        return enclosed(concise, value, add_body(d, launch.body), target)
 
 
 @rule(ir.BlockAxis)
@@ -244,7 +257,7 @@ def _block(d: IRDocsifier, block: ir.Block) -> D.Doc:
         for name, regions in (("reads", block.reads), ("writes", block.writes)):
             statements.append(d.placed(D.ExprStmtDoc(D.CallDoc(d.T[name], d.docs(regions))), regions))
         if block.annotations:
-            statements.append(D.ExprStmtDoc(d.T["sblock_attr"](d.doc(block.annotations))))
+            statements.append(D.ExprStmtDoc(d.T["sblock_attr"](attributes(d, block.annotations, True))))
         _add_owned_buffers(d, block, frame)
         for match in block.match_buffers:
             statements.append(d.doc(match))
@@ -290,6 +303,7 @@ def _implicit_root(function: ir.PrimFunc) -> ir.Block | None:
     )
 
 
+@rule(Parameters)
 def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc], list[ir.Var]]:
     """The parameters, and the symbolic sizes in them that are written as TypeVars."""
     scalars = [param for param in function.params if not isinstance(param, ir.Buffer)]
@@ -301,6 +315,7 @@ def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc
         if part.__class__ is not ir.IntImm
     ]
     sizes = [var for var in ir.variables_in(symbolic) if var.ty is ir.INT64 and var not in scalars]
+    sizes = [] if d.tvm.quoted_sizes else sizes
     for var in (*sizes, *scalars):
         d.define(var)
     known, quoting = set(sizes), not (sizes and d.options.use_pep695)
@@ -330,13 +345,19 @@ def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc
 def _prim_func(d: IRDocsifier, function: ir.PrimFunc) -> D.Doc:
     name = function_name(d, function)
     with d.frame(function, "tirx") as frame:
-        params, sizes = _parameters(d, function)
+        params, sizes = d.step(Parameters)(d, function)
         returns = None if ir.same(function.ret, ir.UNIT) else d.doc(function.ret)
         attrs = {key: value for key, value in (function.attrs or {}).items() if key != "global_symbol" or value != name}
+        if d.tvm.one_language and not function.s_tir:
+            # TVM ignores this; it lets the text read back as the function that it was.
+            attrs["s_tir"] = False
         if attrs:
-            frame.statements.append(d.placed(D.ExprStmtDoc(d.T["func_attr"](d.doc(attrs))), function.attrs))
+            frame.statements.append(d.placed(D.ExprStmtDoc(d.T["func_attr"](attributes(d, attrs))), function.attrs))
+        for buffer, handle in d.handles.items():
+            doc = D.AssignDoc(d.define(buffer), buffer_call(d, "match_buffer", buffer, [handle]))
+            frame.statements.append(d.placed(doc, buffer))
         if root := d.options.syntax_sugar and _implicit_root(function):
-            frame.statements.append(D.CommentDoc(f'with {d.T.name}.sblock("root"):'))
+            frame.statements.append(D.CommentDoc(f'with {d.T.name}.{d.T["sblock"].name}("root"):'))
             _add_owned_buffers(d, root, frame)
         add_body(d, root.body if root else function.body, root or None)
         flags = {
@@ -348,4 +369,5 @@ def _prim_func(d: IRDocsifier, function: ir.PrimFunc) -> D.Doc:
         decorator = D.CallDoc(d.T["prim_func"], (), keywords) if keywords else d.T["prim_func"]
         doc = D.FunctionDoc(name, decorator, params, returns, frame.statements)
         declare_type_vars(d, doc, sizes)
+        d.handles.clear()
     return doc

@@ -1,0 +1,98 @@
+"""Refusing IR that a release has no way to write."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Diagnostic, ScriptError
+from tvmscript.nodes import layouts
+from tvmscript.releases import RELEASES, Release
+
+_GONE = frozenset().union(*[release.had for release in RELEASES.values()])
+_FORMER_ATTRIBUTES = {
+    (op, key) for release in RELEASES.values() for op, keys in release.former_attributes.items() for key in keys
+}
+
+
+def _is_absent(member: str, release: Release) -> bool:
+    if member in release.spellings:
+        return False
+    namespace = member[: member.find(".", 2) + 1]
+    return member in release.lacks or namespace in release.lacks or (member in _GONE and member not in release.had)
+
+
+def _in_call(call: ir.Call, release: Release) -> str | None:
+    op = call.op if isinstance(call.op, str) else ""
+    if op and _is_absent(f"R.{op}", release):
+        return f"R.{op}"
+    fixed = release.fixed_attributes.get(op, {})
+    for key, value in (call.attrs or {}).items():
+        is_lost = (op, key) in _FORMER_ATTRIBUTES and key not in release.former_attributes.get(op, {})
+        is_void = value == "void" and key.endswith("dtype") and release.void_is_unset
+        is_scoped = key == "memory_scope" and value != "global" and release.unscoped_devices
+        if is_lost or is_void or is_scoped or fixed.get(key, value) != value:
+            return f"`{key}={list(value) if isinstance(value, tuple) else value!r}` of R.{op}"
+    return None
+
+
+def _in_buffer(buffer: ir.Buffer, release: Release, function: Any) -> str | None:
+    if not release.buffer_variants and (buffer.axis_separators or buffer.broadcasts):
+        return f"the `{'buffer_type' if buffer.broadcasts else 'axis_separators'}` of `{buffer.name}`"
+    if release.one_language and getattr(function, "s_tir", True):
+        if buffer.layout and layouts.is_scalar(buffer):
+            return f"the mutable scalar `{buffer.name}`"
+        is_plain = buffer.layout is None
+    else:
+        is_plain = not release.one_language or layouts.has_default_layout(buffer)
+    if not is_plain or (release.one_language and buffer.allocated_addr):
+        return f"the {'address' if is_plain else 'layout'} of `{buffer.name}`"
+    return None
+
+
+def _missing(node: Any, release: Release, function: Any) -> str | None:
+    """What `release` lacks to write this node, leaving its parts aside."""
+    match node:
+        case ir.Buffer():
+            return _in_buffer(node, release, function)
+        case ir.Call():
+            return _in_call(node, release)
+        case ir.PrimCall(op=str(op)) if _is_absent(f"T.{op}", release):
+            return None if op.startswith("masked_") and release.sliced_loads else f"T.{op}"
+        case ir.AttrStmt(key="realize_scope", subject=(ir.BufferRegion(), _)) if "T.realize" not in release.had:
+            return "T.realize"
+        case ir.ScopeIds() | ir.TileCall() if release.one_language:
+            return f"T.{node.kind}" if isinstance(node, ir.ScopeIds) else f"T.{node.scope}.{node.op}"
+        case ir.PrimFunc(persistent=True) if release.one_language:
+            return "a persistent function"
+        case ir.For(step=ir.Expr()) if release.unit_steps:
+            return "a loop with a step"
+        case ir.Assert() if release.nested_scopes and (len(node.message) != 1 or node.error_kind != "RuntimeError"):
+            return f"an assertion {'with a message in parts' if len(node.message) != 1 else 'of ' + node.error_kind}"
+        case ir.TensorType(dtype="void") if release.void_is_unset:
+            return 'a tensor of dtype "void"'
+        case ir.TensorType(vdevice=ir.VDevice(scope=scope)) if release.unscoped_devices and scope != "global":
+            return f'the memory scope "{scope}" in a type'
+        case ir.Constant(data=b"") if release.is_earlier and 0 in node.shape[:-1]:
+            return f"an empty constant of shape {node.shape}"
+    dtype = getattr(getattr(node, "element", None) or getattr(node, "ty", None), "dtype", None)
+    if isinstance(dtype, str) and dtype.partition("x")[0] in release.dtypes.values():
+        return f'the dtype "{dtype}"'
+    keys = getattr(node, "attrs", None) or getattr(node, "annotations", None) or ()
+    for key in keys if isinstance(node, ir.Stmt | ir.PrimFunc | ir.Function | ir.IRModule) else ():
+        if release.todays_key(key) != key:
+            return f'the inert attribute "{key}", which would take effect there'
+    return None
+
+
+def check_expressible(root: ir.Node, release: Release) -> None:
+    """Raise an error that names each construct in `root` that `release` cannot express, at its first use."""
+    problems: dict[str, Diagnostic] = {}
+    function, span = None, None
+    for node in ir.walk(root):
+        function = node if isinstance(node, ir.PrimFunc) else function
+        span = node.span or span
+        if what := _missing(node, release, function):
+            problems.setdefault(what, Diagnostic(f"TVM {release.name} cannot express {what}", span))
+    if problems:
+        raise ScriptError(problems.values())

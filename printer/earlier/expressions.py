@@ -1,0 +1,71 @@
+"""Scalar expressions, plain data and accesses, as earlier releases write them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.ops.intrinsics import Result, intrinsic_named
+from tvmscript.printer import docs as D
+from tvmscript.printer.buffers import element
+from tvmscript.printer.docs import LiteralDoc
+from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
+
+_BIT_OPERATIONS = {
+    **{ir.BitwiseAnd: "bitwise_and", ir.BitwiseOr: "bitwise_or", ir.BitwiseXor: "bitwise_xor"},
+    **{ir.LShift: "shift_left", ir.RShift: "shift_right", ir.BitwiseNot: "bitwise_not"},
+}
+
+
+@rule(*_BIT_OPERATIONS, when="named_bit_operations")
+def _bit_operation(d: IRDocsifier, node: Any) -> D.Doc:
+    doc = todays_rule(d, node)
+    if isinstance(doc, D.BinaryDoc):
+        return d.T[_BIT_OPERATIONS[node.__class__]](doc.left, doc.right)
+    if isinstance(node, ir.BitwiseNot):
+        return d.T["bitwise_not"](doc.operand if isinstance(doc, D.UnaryDoc) else doc.args[0])
+    return doc  # type: ignore[no-any-return]
+
+
+@rule(ir.BufferLoad, when="sliced_loads")
+def _load(d: IRDocsifier, load: ir.BufferLoad) -> D.Doc:
+    return element(d, load.buffer, load.indices, is_sliced=True)
+
+
+@rule(ir.PrimCall, when="sliced_loads")
+def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
+    if call.op in ("masked_load", "masked_store") and isinstance(call.args[0], ir.Buffer):
+        buffer, *parts, mask = d.docs(call.args)
+        if call.op == "masked_load":
+            return buffer.attr("vload")(D.ListDoc(parts), predicate=mask)  # type: ignore[no-any-return]
+        return buffer.attr("vstore")(D.ListDoc(parts[1:]), parts[0], predicate=mask)  # type: ignore[no-any-return]
+    if call.op == "reinterpret" and isinstance(data := call.args[0], ir.BufferData) and data.buffer in d.handles:
+        if ir.same(call.ty, ir.HANDLE):
+            return d.handles[data.buffer]
+    doc = todays_rule(d, call)
+    if d.tvm.counted_intrinsics and str(call.op).startswith("call_llvm"):
+        assert intrinsic_named(str(call.op)).result is Result.WRITTEN_FIRST
+        doc.args = [*doc.args[:2], d.T["uint32"](LiteralDoc(len(call.args) - 1)), *doc.args[2:]]
+    return doc  # type: ignore[no-any-return]
+
+
+@rule(ir.PointerType, when="buffer_variants")
+def _pointer(d: IRDocsifier, ty: ir.PointerType) -> D.Doc:
+    if ty.element is ir.VOID and (ty.is_spelled_out or ty.scope != "global"):
+        return d.T["handle"](LiteralDoc("void"), d.doc(ty.scope))
+    return todays_rule(d, ty)  # type: ignore[no-any-return]
+
+
+@rule(ir.BufferData, when="nested_scopes")
+def _data(d: IRDocsifier, data: ir.BufferData) -> D.Doc:
+    return d.pointers.get(data.buffer) or todays_rule(d, data)
+
+
+@rule(str, when="dtypes")
+def _text(d: IRDocsifier, text: str) -> D.Doc:
+    return LiteralDoc(d.tvm.dtype(text))
+
+
+@rule(ir.StringImm, when="dtypes")
+def _string(d: IRDocsifier, literal: ir.StringImm) -> D.Doc:
+    return LiteralDoc(d.tvm.dtype(literal.value))
