@@ -45,27 +45,45 @@ def contains(general: Any, specific: Any) -> bool:
     if isinstance(general, ir.TupleType):
         return len(general.fields) == len(specific.fields) and all(map(contains, general.fields, specific.fields))
     if isinstance(general, ir.FuncType):
-        if general.params is None:
-            return general.pure <= specific.pure and contains(general.ret, specific.ret)
-        return ir.structural_equal(general, specific, map_free_vars=True)
+        return general.pure <= specific.pure and _contains_function(general, specific)
+    if isinstance(general, ir.DTensorType):
+        return ir.same(general.replace(tensor=specific.tensor), specific) and contains(general.tensor, specific.tensor)
     return ir.same(general, specific)
 
 
-def contradicts(a: Any, b: Any) -> bool:
-    """Whether it is certain that no value has both types."""
+def _contains_function(general: ir.FuncType, specific: ir.FuncType) -> bool:
+    if general.params is None or specific.params is None:
+        return general.params is None and contains(general.ret, specific.ret)
+    # The sizes in a signature are its own, so those of `specific` are first given the names of `general`.
+    sizes: dict[ir.Var, ir.Expr] = {}
+    match_sizes(ir.TupleType(specific.params), ir.TupleType(general.params), sizes)
+    params, ret = ir.substitute((specific.params, specific.ret), sizes)
+    return contains(ir.TupleType(general.params), ir.TupleType(params)) and contains(general.ret, ret)
+
+
+def _distinct_numbers(a: ir.Expr, b: ir.Expr) -> bool:
+    return isinstance(a, ir.IntImm) and isinstance(b, ir.IntImm) and a.value != b.value
+
+
+def contradicts(a: Any, b: Any, symbolic: bool = False) -> bool:
+    """Whether it is certain that no value has both types.
+
+    Of two extents, TVM objects only to different numbers. With `symbolic`, `n` and `n + 1` count as well.
+    """
     if a is b or isinstance(a, ir.AnyType) or isinstance(b, ir.AnyType):
         return False
     if isinstance(a, ir.DTensorType) or isinstance(b, ir.DTensorType):
-        return contradicts(getattr(a, "tensor", a), getattr(b, "tensor", b))
+        return contradicts(getattr(a, "tensor", a), getattr(b, "tensor", b), symbolic)
     if type(a) is not type(b):
         return True
     if isinstance(a, ir.TupleType):
-        return len(a.fields) != len(b.fields) or any(map(contradicts, a.fields, b.fields))
+        return len(a.fields) != len(b.fields) or any(contradicts(x, y, symbolic) for x, y in zip(a.fields, b.fields))
     if isinstance(a, ir.TensorType) and a.dtype and b.dtype and a.dtype != b.dtype:
         return True
     if isinstance(a, ir.TensorType | ir.ShapeType):
         different_rank = a.ndim != b.ndim and -1 not in (a.ndim, b.ndim)
-        return different_rank or any(map(provably_different, dims_of(a) or (), dims_of(b) or ()))
+        differ = provably_different if symbolic else _distinct_numbers
+        return different_rank or any(map(differ, dims_of(a) or (), dims_of(b) or ()))
     if isinstance(a, ir.FuncType):
         return a.params is not None and b.params is not None and len(a.params) != len(b.params)
     return isinstance(a, ir.PrimType)
@@ -73,8 +91,8 @@ def contradicts(a: Any, b: Any) -> bool:
 
 def join(a: Any, b: Any) -> ir.Type:
     """The most specific type that contains both."""
-    if type(a) is not type(b):
-        return ir.ANY
+    if a is b or type(a) is not type(b):
+        return a if a is b else ir.ANY
     if isinstance(a, ir.TensorType | ir.ShapeType):
         rank = a.ndim if a.ndim == b.ndim else -1
         if isinstance(a, ir.ShapeType):
@@ -86,8 +104,13 @@ def join(a: Any, b: Any) -> ir.Type:
     if isinstance(a, ir.TupleType) and len(a.fields) == len(b.fields):
         return ir.TupleType(tuple(map(join, a.fields, b.fields)))
     if isinstance(a, ir.FuncType):
-        params = a.params if ir.structural_equal(a.params, b.params, map_free_vars=True) else None
+        if ir.structural_equal(a, b, map_free_vars=True):
+            return a
+        is_alike = a.params is not None and b.params is not None and len(a.params) == len(b.params)
+        params = tuple(map(join, a.params or (), b.params)) if is_alike else None
         return ir.FuncType(params, join(a.ret, b.ret), a.pure and b.pure)
+    if isinstance(a, ir.DTensorType) and ir.same(a.replace(tensor=b.tensor), b):
+        return a.replace(tensor=join(a.tensor, b.tensor))
     return a if ir.same(a, b) else ir.ANY
 
 
@@ -109,7 +132,8 @@ def restricted(ty: Any, visible: Mapping[ir.Var, ir.Expr]) -> ir.Type:
     if isinstance(shape, ir.Var):
         value = visible[shape]
         return ty.replace(shape=value.values if isinstance(value, ir.ShapeExpr) else value)
-    return ty.replace(**{field: tuple([simplify(dim) for dim in ir.substitute(shape, visible)])})
+    dims = [old if new is old else simplify(new) for old, new in zip(shape, ir.substitute(shape, visible))]
+    return ty.replace(**{field: tuple(dims)})
 
 
 def sizes_defined_by(ty: ir.Type) -> list[ir.Var]:
@@ -124,9 +148,12 @@ def match_sizes(param: ir.Type, given: ir.Type, sizes: dict[ir.Var, ir.Expr]) ->
     if isinstance(param, ir.TupleType) and isinstance(given, ir.TupleType):
         for field, given_field in zip(param.fields, given.fields):
             match_sizes(field, given_field, sizes)
+    if isinstance(param, ir.TensorType) and isinstance(param.shape, ir.Var) and isinstance(given, ir.TensorType):
+        if given.shape is not None:
+            sizes.setdefault(param.shape, ir.ShapeExpr(given.shape) if isinstance(given.shape, tuple) else given.shape)
     for dim, value in zip(dims_of(param) or (), dims_of(given) or ()):
         if isinstance(dim, ir.Var):
-            sizes.setdefault(dim, value)
+            sizes.setdefault(dim, cast(value, dim.ty))
 
 
 def call_result(callee: ir.Type, args: Sequence[ir.Expr]) -> ir.Type:
@@ -138,10 +165,9 @@ def call_result(callee: ir.Type, args: Sequence[ir.Expr]) -> ir.Type:
     if len(args) != len(callee.params):
         raise Mistake(f"the function takes {len(callee.params)} arguments, got {len(args)}")
     sizes: dict[ir.Var, ir.Expr] = {}
-    for param, arg in zip(callee.params, args):
-        match_sizes(param, arg.ty, sizes)
     for position, (param, arg) in enumerate(zip(callee.params, args), 1):
-        if contradicts(restricted(param, sizes), arg.ty):
+        match_sizes(param, arg.ty, sizes)
+        if contradicts(param, arg.ty):
             raise Mistake(f"argument {position} must be {param.script()}, got {arg.ty.script()}", culprit=arg)
     return restricted(callee.ret, sizes)
 

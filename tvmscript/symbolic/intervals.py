@@ -49,15 +49,18 @@ class Intervals:
         self.loops: dict[ir.Var, Interval] = {}
         self.values: dict[ir.Var, ir.Expr] = {}
         self.changing: set[ir.Buffer] = set()
+        self._forget()
+
+    def _forget(self) -> None:
         self._known: dict[ir.Expr, Interval] = {}
 
     def define(self, var: ir.Var, value: ir.Expr) -> None:
         self.values[var] = value
-        self._known = {}
+        self._forget()
 
     def vary(self, var: ir.Var, start: ir.Expr, extent: ir.Expr) -> None:
         self.loops[var] = self.covering(start, extent)
-        self._known = {}
+        self._forget()
 
     def covering(self, start: ir.Expr, extent: ir.Expr) -> Interval:
         """What a range covers."""
@@ -129,17 +132,18 @@ class Intervals:
     @contextmanager
     def assuming(self, condition: ir.Expr, holds: bool) -> Iterator[None]:
         """Narrows loops for as long as the context lasts, if `condition` compares each only with numbers."""
-        before = {}
+        before: dict[ir.Var, Interval] = {}
         for var, limit in self._limits(condition, holds) if self.loops else ():
             before.setdefault(var, self.loops[var])
             low, high = self.loops[var]
             narrowed = Interval(_either(ir.Max, low, limit.low), _either(ir.Min, high, limit.high)).mapped(simplify)
             if not (narrowed.low and narrowed.high and bounds(narrowed.high - narrowed.low)[1] < 0):
-                self.loops[var], self._known = narrowed, {}
+                self.loops[var] = narrowed
+                self._forget()
         yield
         if before:
             self.loops |= before
-            self._known = {}
+            self._forget()
 
     def _limits(self, condition: ir.Expr, holds: bool) -> list[tuple[ir.Var, Interval]]:
         limits, pending = [], [(condition, holds)]
@@ -153,10 +157,10 @@ class Intervals:
                 pending.append((part.args[0], holds))
             elif isinstance(part, ir.Comparison) and part.a.ty in INDEX_TYPES:
                 variables = ir.variables_in(part)
-                if len(variables) != 1 or variables[0] not in self.loops:
+                limit = len(variables) == 1 and variables[0] in self.loops and _solved(part, holds, variables[0])
+                if not limit:
                     return []
-                if limit := _solved(part, holds, variables[0]):
-                    limits.append((variables[0], limit))
+                limits.append((variables[0], limit))
         return limits
 
 
@@ -170,10 +174,10 @@ def _solved(comparison: ir.Comparison, holds: bool, var: ir.Var) -> Interval | N
     if atom and atom.is_digits and atom.modulus == float("inf"):
         atom, divisor = atom.operands[0].atom, atom.divisor
     cls = type(comparison) if holds else _NEGATED[type(comparison)]
-    if atom is None or atom.built is not var or cls is ir.NE:
+    if atom is None or atom.built is not var:
         return None
     low = high = None
-    for sign in {ir.LT: [1], ir.LE: [1], ir.GT: [-1], ir.GE: [-1], ir.EQ: [1, -1]}[cls]:
+    for sign in {ir.LT: [1], ir.LE: [1], ir.GT: [-1], ir.GE: [-1], ir.EQ: [1, -1], ir.NE: []}[cls]:
         # Here sign * weight * atom <= room.
         room = -sign * gap.offset - (cls in (ir.LT, ir.GT))
         end = (room // abs(weight) + 1) * divisor - 1 if sign * weight > 0 else -(room // abs(weight)) * divisor
@@ -201,7 +205,7 @@ def _remainders(expr: ir.Binary, dividend: Interval, divisor: ir.Expr) -> Interv
         reach = ir.Select(binary(ir.GE, divisor, 0), divisor, binary(ir.Sub, zero, divisor)) - 1
         return Interval(-reach, reach)
     if isinstance(expr, ir.Mod):
-        could_be_negative = dividend.low is None or bounds(dividend.low)[1] < 0
+        could_be_negative = dividend.low is None or bounds(dividend.low)[0] < 0
         return Interval(1 - divisor if could_be_negative else zero, divisor - 1)
     if isinstance(divisor, ir.IntImm):
         if dividend.low and dividend.high and provably_equal(laps := dividend.low // divisor, dividend.high // divisor):

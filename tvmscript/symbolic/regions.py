@@ -33,6 +33,10 @@ class _Collector(Intervals):
         self.reads: Accesses = {}
         self.writes: Accesses = {}
 
+    def _forget(self) -> None:
+        super()._forget()
+        self._visited: set[ir.Expr] = set()
+
     def record(self, accesses: Accesses, buffer: ir.Buffer, box: Box) -> None:
         while buffer in self.windows:
             source = self.windows[buffer]
@@ -40,15 +44,17 @@ class _Collector(Intervals):
             skipped = len(source.ranges) - len(inner)
             buffer, box = source.buffer, [self.of(outer.min) for outer in source.ranges[:skipped]]
             for outer, part in zip(source.ranges[skipped:], inner):
-                box.append(self.covering(simplify(binary(ir.Add, outer.min, part.min)), part.extent))
+                box.append(self.covering(binary(ir.Add, outer.min, part.min), part.extent))
         if buffer not in self.own:
             accesses.setdefault(buffer, []).append(box)
 
     def visit(self, item: Any) -> None:
         cls = item.__class__
         if cls in _BINARY:
-            self.visit(item.a)
-            self.visit(item.b)
+            if item not in self._visited:
+                self._visited.add(item)
+                self.visit(item.a)
+                self.visit(item.b)
         elif cls is ir.BufferLoad or cls is ir.BufferStore:
             box = [self.of(index) for index in item.indices]
             self.record(self.reads if cls is ir.BufferLoad else self.writes, item.buffer, box)
@@ -165,6 +171,9 @@ def accessed_regions(block: ir.Block) -> tuple[tuple[ir.BufferRegion, ...], tupl
     """What `block` reads and what it writes, with its inner loops widened to ranges."""
     with deep_work:
         found = _Collector(block)
+        for axis in block.axes:
+            if axis.domain.extent.__class__ not in _LEAVES or axis.domain.min.__class__ not in _LEAVES:
+                found.visit(axis.domain)
         for region in (*block.reads, *block.writes, *found.windows.values()):
             found.visit(region.ranges)
         found.visit((block.init, block.body))

@@ -4,48 +4,37 @@ from __future__ import annotations
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic
-from tvmscript.ops.intrinsics import Result, intrinsic_named
+from tvmscript.limits import deep_work
+from tvmscript.releases import release_named
+from tvmscript.verify.effects import has_effects
+from tvmscript.verify.findings import Findings
+from tvmscript.verify.relax import RelaxChecker
+from tvmscript.verify.tir import KernelChecker
 
 __all__ = ["has_effects", "verify", "warnings"]
 
 
-def has_effects(function: ir.PrimFunc) -> bool:
-    """Whether a kernel does more than compute its result."""
-    return any(
-        isinstance(item, ir.Assert)
-        or (isinstance(item, ir.BufferStore) and item.buffer in function.params)
-        or (
-            isinstance(item, ir.PrimCall) and intrinsic_named(str(item.op)).result not in (Result.FLOAT, Result.OPERAND)
-        )
-        for item in ir.walk(function.body)
-    )
-
-
 def verify(script: ir.Node) -> list[Diagnostic]:
-    """The errors that make TVM refuse a script."""
-    functions = script.functions.values() if isinstance(script, ir.IRModule) else [script]
-    return [problem for function in functions if isinstance(function, ir.Function) for problem in _escapes(function)]
-
-
-def _escapes(function: ir.Function) -> list[Diagnostic]:
-    problems = []
-    uses = [
-        (binding.value, binding.span)
-        for block in function.body.blocks
-        if type(block) is ir.BindingBlock
-        for binding in block.bindings
-    ]
-    for value, span in [*uses, (function.body.result, function.body.span)]:
-        for var in ir.walk(value, lambda item: isinstance(item, ir.Call | ir.Tuple | ir.TupleGetItem)):
-            if isinstance(var, ir.DataflowVar):
-                problems.append(
-                    Diagnostic(
-                        f"`{var.name}` is used outside its dataflow block", span, f"add it to R.output({var.name})"
-                    )
-                )
-    return problems
+    """The errors for which TVM, in the release that `script` was read in, refuses it too."""
+    return _findings(script, "error")
 
 
 def warnings(script: ir.Node) -> list[Diagnostic]:
     """What TVM accepts although it is provably wrong."""
-    return []
+    return _findings(script, "warning")
+
+
+def _findings(script: ir.Node, severity: str) -> list[Diagnostic]:
+    module = script if isinstance(script, ir.IRModule) else None
+    findings = Findings(release_named(getattr(script, "release", None)), severity, module)
+    with deep_work:
+        for name, function in module.functions.items() if module else [(None, script)]:
+            if isinstance(function, ir.Function):
+                RelaxChecker(findings).check(function, name)
+            elif isinstance(function, ir.PrimFunc):
+                KernelChecker(findings).check(function)
+                if findings.wants_warnings:
+                    from tvmscript.verify.indices import check_indices
+
+                    check_indices(function, findings)
+    return list(findings.diagnostics)
