@@ -1,7 +1,7 @@
-import operator
 import random
 
 import pytest
+from symbolic.evaluation import value_of
 
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary
@@ -89,23 +89,6 @@ def test_wrapping_integers_are_left_alone():
 def test_weights_beyond_the_dtype_are_not_made():
     huge = n * 2**30 * 2**30
     assert simplify(huge) is huge
-
-
-MEANINGS = {
-    **{ir.Add: operator.add, ir.Sub: operator.sub, ir.Mul: operator.mul, ir.Min: min, ir.Max: max},
-    **{ir.FloorDiv: operator.floordiv, ir.FloorMod: operator.mod},
-    **{ir.LT: operator.lt, ir.LE: operator.le, ir.GT: operator.gt, ir.EQ: operator.eq, ir.NE: operator.ne},
-    ir.Div: lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1),
-    ir.Mod: lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1),
-}
-
-
-def value_of(expr, values):
-    if isinstance(expr, ir.Var | ir.IntImm):
-        return values[expr] if expr in values else expr.value
-    if isinstance(expr, ir.Select):
-        return value_of(expr.true_value if value_of(expr.condition, values) else expr.false_value, values)
-    return MEANINGS[type(expr)](value_of(expr.a, values), value_of(expr.b, values))
 
 
 def random_expression(rng, depth, made):

@@ -140,7 +140,7 @@ def difference(a: Expr, b: Expr) -> int | None:
     if a is b:
         return 0
     if a.__class__ is IntImm and b.__class__ is IntImm:
-        return a.value - b.value  # type: ignore[attr-defined, no-any-return]
+        return a.value - b.value
     polynomials = Polynomials()
     gap = constant_of(add_terms(dict(polynomials.terms(a)), polynomials.terms(b), -1))
     return gap if not gap or (a.ty in (INT32, INT64) and b.ty in (INT32, INT64)) else None

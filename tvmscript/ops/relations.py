@@ -148,9 +148,9 @@ def match_sizes(param: ir.Type, given: ir.Type, sizes: dict[ir.Var, ir.Expr]) ->
     if isinstance(param, ir.TupleType) and isinstance(given, ir.TupleType):
         for field, given_field in zip(param.fields, given.fields):
             match_sizes(field, given_field, sizes)
-    if isinstance(param, ir.TensorType) and isinstance(param.shape, ir.Var) and isinstance(given, ir.TensorType):
-        if given.shape is not None:
-            sizes.setdefault(param.shape, ir.ShapeExpr(given.shape) if isinstance(given.shape, tuple) else given.shape)
+    shape = given.shape if isinstance(given, ir.TensorType) else None
+    if isinstance(param, ir.TensorType) and isinstance(param.shape, ir.Var) and shape is not None:
+        sizes.setdefault(param.shape, ir.ShapeExpr(shape) if isinstance(shape, tuple) else shape)
     for dim, value in zip(dims_of(param) or (), dims_of(given) or ()):
         if isinstance(dim, ir.Var):
             sizes.setdefault(dim, cast(value, dim.ty))
@@ -163,7 +163,9 @@ def call_result(callee: ir.Type, args: Sequence[ir.Expr]) -> ir.Type:
     if callee.params is None:
         return callee.ret
     if len(args) != len(callee.params):
-        raise Mistake(f"the function takes {len(callee.params)} arguments, got {len(args)}")
+        raise Mistake(
+            f"the function takes {len(callee.params)} argument{'s' * (len(callee.params) != 1)}, got {len(args)}"
+        )
     sizes: dict[ir.Var, ir.Expr] = {}
     for position, (param, arg) in enumerate(zip(callee.params, args), 1):
         match_sizes(param, arg.ty, sizes)

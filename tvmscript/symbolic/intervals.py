@@ -150,7 +150,7 @@ class Intervals:
         while pending:
             part, holds = pending.pop()
             if isinstance(part, ir.And if holds else ir.Or):
-                pending += [(part.a, holds), (part.b, holds)]  # type: ignore[attr-defined]
+                pending += [(part.a, holds), (part.b, holds)]
             elif isinstance(part, ir.Not):
                 pending.append((part.a, not holds))
             elif isinstance(part, ir.PrimCall) and part.op == "likely":
@@ -172,8 +172,9 @@ def _solved(comparison: ir.Comparison, holds: bool, var: ir.Var) -> Interval | N
         return None
     (atom, weight), divisor = gap.term, 1
     if atom and atom.is_digits and atom.modulus == float("inf"):
-        atom, divisor = atom.operands[0].atom, atom.divisor
-    cls = type(comparison) if holds else _NEGATED[type(comparison)]
+        divisor = atom.divisor
+        atom = atom.operands[0].atom
+    cls: Any = type(comparison) if holds else _NEGATED[type(comparison)]
     if atom is None or atom.built is not var:
         return None
     low = high = None

@@ -35,7 +35,7 @@ def check_kernel_call(call: ir.Call, span: Span | None, findings: Findings) -> N
         findings.add(
             misfit.message,
             mention(span, culprit.name) if isinstance(culprit, ir.Var) else call_of(span, str(call.op)),
-            refused=misfit.refused and not findings.release.unchecked_kernel_calls,
+            refused=misfit.refused and not findings.release.loosely_checked,
             related=[(f"`{callee.name}` is defined here", kernel.span)],
         )
 

@@ -22,9 +22,12 @@ def has_effects(function: ir.PrimFunc) -> bool:
             owned.add(item.buffer)
         elif isinstance(item, ir.Block):
             owned.update(item.alloc_buffers)
-        elif isinstance(item, ir.BufferStore) and item.buffer not in owned:
+        elif item.buffer not in owned if isinstance(item, ir.BufferStore) else _calls_out(item):
             return True
-        elif isinstance(item, ir.PrimCall) and item.op not in _ALSO_PURE:
-            if not isinstance(item.op, str) or intrinsic_named(item.op).result not in (Result.FLOAT, Result.OPERAND):
-                return True
     return False
+
+
+def _calls_out(item: ir.Node) -> bool:
+    if not isinstance(item, ir.PrimCall) or item.op in _ALSO_PURE:
+        return False
+    return not isinstance(item.op, str) or intrinsic_named(item.op).result not in (Result.FLOAT, Result.OPERAND)

@@ -138,19 +138,24 @@ class _IndexChecker(Intervals):
             where = f" in dimension {axis}" if len(buffer.shape) > 1 else ""
             verb = "is" if self.of(index).point else "reaches"
             message = f"the index of `{buffer.name}`{where} {verb} {shown(miss)}, but its extent is {shown(size)}"
-            hint = "negative indices do not count from the end" if isinstance(index, ir.IntImm) and index.value < 0 else None
+            hint = (
+                "negative indices do not count from the end"
+                if isinstance(index, ir.IntImm) and index.value < 0
+                else None
+            )
             self.findings.add(message, _place(span, access), hint, refused=False)
 
     def _miss(self, index: ir.Expr, size: ir.Expr) -> ir.Expr | None:
         """A value outside `range(size)` that `index` takes."""
-        low, high = self.of(index).mapped(lambda end: cast(end, ir.INT64))
+        ends = self.of(index)
+        low, high = ends.mapped(lambda end: cast(end, ir.INT64))
         is_below = low and provably_at_most(low + 1, _ZERO)
         is_above = high and provably_at_most(size, high)
         if not (is_below or is_above):
             return None
         always = (high and provably_at_most(high + 1, _ZERO)) or (low and provably_at_most(size, low))
         if (always and not self.guards) or (not self._leaves_early and self._reaches_ends(index)):
-            return simplify(low if is_below else high)  # type: ignore[arg-type]
+            return simplify(ends.low if is_below else ends.high)  # type: ignore[arg-type]
         return None
 
     def _reaches_ends(self, index: ir.Expr) -> bool:

@@ -39,7 +39,9 @@ class RelaxChecker:
         outer, mark = (self.local, self._must_be_pure), len(self.visible)
         is_forced = bool(getattr(forced := (function.attrs or {}).get(_FORCE_PURE), "value", forced))
         if is_forced and not function.pure:
-            self.findings.add(f'a function with pure=False cannot also have "{_FORCE_PURE}"', span, "remove one of them")
+            self.findings.add(
+                f'a function with pure=False cannot also have "{_FORCE_PURE}"', span, "remove one of them"
+            )
         self.local, self._must_be_pure = None, function.pure and not is_forced
         for param in function.params:
             self._define(param, span)
@@ -189,13 +191,18 @@ class RelaxChecker:
             return getattr(find_operator(op), "pure", True)
         callee: Any = op
         if isinstance(op, ir.GlobalVar) and self.findings.module:
-            callee = self.findings.module.functions.get(op.name, op)
+            callee = self.findings.module.functions.get(op.name)
+            if callee is None:
+                return True
         return not has_effects(callee) if isinstance(callee, ir.PrimFunc) else getattr(callee.ty, "pure", True)
 
     def _impure(self, name: str, is_builtin: bool, span: Span | None) -> None:
         subject = f"R.{name}" if is_builtin else f"`{name}`"
         if self.local is not None:
-            message, hint = f"{subject} may have side effects, which a dataflow block forbids", "move it out of the block"
+            message, hint = (
+                f"{subject} may have side effects, which a dataflow block forbids",
+                "move it out of the block",
+            )
         else:
             message = f"{subject} may have side effects, but this function is pure"
             hint = f'write `@R.function(pure=False)`, or vouch for it with R.func_attr({{"{_FORCE_PURE}": True}})'

@@ -116,7 +116,7 @@ class KernelChecker:
             block = self._blocks[-1]
             axis = next((axis.var.name for axis in block.axes if axis.value is var), None)
             self.findings.add(
-                f'the loop variable `{name}` is used inside block "{block.name}", which sees loops only through its axes',
+                f'the loop variable `{name}` is used in block "{block.name}", which sees loops only through its axes',
                 place,
                 f"use the axis `{axis}`" if axis else f"bind it to an axis: `v{name} = T.axis.spatial(extent, {name})`",
             )
@@ -127,7 +127,8 @@ class KernelChecker:
             self.findings.add(f"T.where and the values of axes cannot use the block's own axis `{name}`", place, hint)
         elif not isinstance(var, ir.Buffer):
             hint = "a symbolic size gets its value from a parameter's shape, and a thread from T.launch_thread"
-            self.findings.add(f"`{name}` is declared, but nothing gives it a value", place, hint)
+            is_checked = not self.findings.release.loosely_checked
+            self.findings.add(f"`{name}` is declared, but nothing gives it a value", place, hint, refused=is_checked)
         elif not self.findings.release.one_language:
             hint = "allocate it with T.alloc_buffer, or put it over existing memory with T.decl_buffer(..., data=...)"
             self.findings.add(f"the buffer `{name}` is not declared", place, hint)
