@@ -9,7 +9,7 @@ from tvmscript.nodes.expressions import Add, Cast, Expr, FloorDiv, FloorMod, Int
 from tvmscript.nodes.schema import Node, Variable
 from tvmscript.nodes.types import INT32, INT64, PrimType
 
-_MAX_TERMS = 256
+_MAX_TERMS = 64
 _MAX_FACTORS = 16
 
 Monomial = tuple[int, ...]
@@ -71,7 +71,7 @@ class Polynomials:
             for left, scale in a.items():
                 add_terms(product, {tuple(sorted(left + right)): c for right, c in b.items()}, scale)
             return product
-        if cls is not Mul and len(b) == 1 and (quotient := _exact_quotient(a, b)) is not None:
+        if cls is not Mul and len(b) == 1 and len(a) <= _MAX_TERMS and (quotient := _exact_quotient(a, b)) is not None:
             return quotient if cls is FloorDiv else {}
         return self._atom(expr, (cls, frozenset(a.items()), frozenset(b.items())))
 

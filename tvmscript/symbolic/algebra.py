@@ -135,6 +135,7 @@ class Algebra:
         rest = number(a.offset)
         for atom, weight in a.terms.items():
             is_redundant = atom.divisor == 1 and atom.modulus != inf and atom.modulus % modulus == 0
+            is_redundant = is_redundant and len(atom.operands[0].terms) < _FEW
             rest.add(atom.operands[0] if is_redundant else Form({atom: 1}), weight)
         rest = rest.split(modulus)[1]
         rest.offset %= modulus

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, cast, constant, fold, is_constant
 from tvmscript.symbolic.simplifier import INDEX_TYPES, Simplifier, bounds, provably_equal, simplify
 
+MAX_SIZE = 512
 _NEGATED: dict[type, type] = {ir.LT: ir.GE, ir.LE: ir.GT, ir.GT: ir.LE, ir.GE: ir.LT, ir.EQ: ir.NE, ir.NE: ir.EQ}
 
 
@@ -49,14 +51,24 @@ class Intervals:
         self.loops: dict[ir.Var, Interval] = {}
         self.values: dict[ir.Var, ir.Expr] = {}
         self.changing: set[ir.Buffer] = set()
+        self._sizes: dict[ir.Node, int] = {}
         self._forget()
 
     def _forget(self) -> None:
         self._known: dict[ir.Expr, Interval] = {}
 
     def define(self, var: ir.Var, value: ir.Expr) -> None:
-        self.values[var] = value
-        self._forget()
+        """A value that would grow very long, with the names in it written out, counts as unknown."""
+        size = 1 if value.__class__ is ir.Var and value not in self.values else self.size_of(value)
+        self.values[var], self._sizes[var] = value, size
+        if size > MAX_SIZE:
+            self._sizes[var], self.loops[var] = 1, EVERYTHING
+            del self.values[var]
+
+    def size_of(self, expr: ir.Expr) -> int:
+        """The number of nodes in `expr` with names written out, or at least `MAX_SIZE + 1`."""
+        parts = ir.walk(expr, lambda part: not isinstance(part, ir.Variable))
+        return sum([self._sizes.get(part, 1) for part in islice(parts, MAX_SIZE + 1)])
 
     def vary(self, var: ir.Var, start: ir.Expr, extent: ir.Expr) -> None:
         self.loops[var] = self.covering(start, extent)

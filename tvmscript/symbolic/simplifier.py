@@ -23,6 +23,7 @@ Ranges = Mapping[ir.Var, Bounds]
 INDEX_TYPES = (ir.INT32, ir.INT64)
 _REPEATABLE = frozenset({"vscale", "if_then_else", "likely", "floor", "ceil", "round", "trunc", "log2", "sqrt", "pow"})
 _MAX_WEIGHT = 2**63
+_MAX_OPEN_TERMS = 48
 
 
 class Simplifier(Algebra):
@@ -57,7 +58,7 @@ class Simplifier(Algebra):
             return self.settled(total)
         if not isinstance(expr, ir.Binary):
             return self._opaque(expr)
-        a, b = self.form(expr.a), self.form(expr.b)
+        a, b = self._operand(expr.a), self._operand(expr.b)
         if cls is ir.Mul:
             return self.product(a, b)
         if cls is ir.Min or cls is ir.Max:
@@ -70,6 +71,13 @@ class Simplifier(Algebra):
         if not b.terms and 0 <= b.offset < 31 and cls in (ir.LShift, ir.RShift) and self.for_proof:
             return (self.product if cls is ir.LShift else self.quotient)(a, number(1 << b.offset))
         return self._opaque(expr)
+
+    def _operand(self, expr: ir.Expr) -> Form:
+        """A very long sum becomes one atom, or else each operation around it would copy it."""
+        form = self.form(expr)
+        if len(form.terms) <= _MAX_OPEN_TERMS:
+            return form
+        return self.interned(form.key, Atom(None, (), form.bounds, built=form.expr(expr.ty)))
 
     def _accumulate(self, total: Form, expr: Any, scale: int, opened: set[ir.Expr]) -> None:
         """Add `scale * expr` to `total`. A sum that comes up again is not opened again."""
@@ -94,7 +102,7 @@ class Simplifier(Algebra):
         if (choice := _choice(expr)) and isinstance(condition := self._other(choice[0])[0], ir.IntImm):
             return self.form(choice[1] if condition.value else choice[2])
         if expr.__class__ is ir.Select:
-            return self.choice(self._other(expr.condition)[0], self.form(expr.true_value), self.form(expr.false_value))
+            return self.choice(self._other(expr.condition)[0], self._operand(expr.true_value), self._operand(expr.false_value))
         built, key = self._rebuilt(expr)
         if built.__class__ is ir.IntImm:
             return number(built.value)

@@ -9,14 +9,12 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Span
 from tvmscript.nodes.arithmetic import cast
 from tvmscript.symbolic import provably_at_most, simplify
-from tvmscript.symbolic.intervals import Intervals
+from tvmscript.symbolic.intervals import MAX_SIZE, Intervals
 from tvmscript.symbolic.simplifier import INDEX_TYPES
 from tvmscript.verify.findings import Findings, applications, shown
 
 _EXITS = frozenset({"break_loop", "continue_loop", "thread_return", "ret", "tvm_throw_last_error"})
 _ZERO = ir.IntImm(0, ir.INT64)
-# A longer index is not examined.
-_MAX_PARTS = 256
 
 
 def check_indices(function: ir.PrimFunc, findings: Findings) -> None:
@@ -45,6 +43,7 @@ class _IndexChecker(Intervals):
         self.restricted: list[ir.Var] = []
         self.guards = 0
         self._leaves_early = False
+        self._reported: set[tuple[ir.Buffer, Span | None]] = set()
         self._visited: set[ir.Node] = set()
         self._sources: dict[ir.Var, set[ir.Var]] = {}
         self._collect_facts(function.body)
@@ -130,11 +129,14 @@ class _IndexChecker(Intervals):
 
     def _access(self, access: ir.BufferLoad | ir.BufferStore, span: Span | None) -> None:
         buffer = access.buffer
+        if (buffer, span) in self._reported:
+            return
         for axis, (index, size) in enumerate(zip(access.indices, buffer.shape)):
-            if index.ty.element not in INDEX_TYPES or size.ty not in INDEX_TYPES:
+            if index.ty.element not in INDEX_TYPES or size.ty not in INDEX_TYPES or self.size_of(index) > MAX_SIZE:
                 continue
             if (miss := self._miss(index, cast(size, ir.INT64))) is None:
                 continue
+            self._reported.add((buffer, span))
             where = f" in dimension {axis}" if len(buffer.shape) > 1 else ""
             verb = "is" if self.of(index).point else "reaches"
             message = f"the index of `{buffer.name}`{where} {verb} {shown(miss)}, but its extent is {shown(size)}"
@@ -162,13 +164,13 @@ class _IndexChecker(Intervals):
         """Whether `index` rises or falls with each loop in it, mentions each once, and no iteration is skipped."""
         pending, loops = [index], []
         for part in pending:
-            if len(pending) > _MAX_PARTS:
-                return False
             match part:
                 case ir.Var() if part in self.values:
                     pending.append(self.values[part])
                 case ir.Var() if part in self.loops:
                     loops.append(part)
+                    if not all(self.loops[part]):
+                        return False
                 case ir.Add(a, b) | ir.Sub(a, b) | ir.Min(a, b) | ir.Max(a, b):
                     pending += a, b
                 case ir.Mul(a, ir.IntImm()) | ir.Mul(ir.IntImm(), a) | ir.FloorDiv(a, ir.IntImm()):
