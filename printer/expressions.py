@@ -21,7 +21,9 @@ _DIVISIONS = (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod)
 
 def declaration(d: IRDocsifier, var: ir.Var) -> D.ExprDoc:
     """What stands on the right of `n = T.int32()`."""
-    doc = d.doc(var.ty, var)
+    doc = d.placed(d.T[var.ty.dtype], var.ty, var) if isinstance(var.ty, ir.PrimType) else d.doc(var.ty, var)
+    if var.is_size and d.tvm.buffer_variants:
+        return doc(is_size_var=LiteralDoc(True))  # type: ignore[no-any-return]
     return doc if isinstance(doc, D.CallDoc) else doc()
 
 
@@ -138,6 +140,8 @@ def _pointer(d: IRDocsifier, ty: ir.PointerType) -> D.Doc:
 def _result_type(d: IRDocsifier, ty: ir.Type) -> D.ExprDoc:
     if isinstance(ty, ir.PrimType):
         return d.placed(LiteralDoc(d.tvm.dtype(ty.dtype)), ty)  # type: ignore[no-any-return]
+    if d.tvm.buffer_variants and ir.same(ty, ir.HANDLE):
+        return LiteralDoc("handle")
     doc = d.doc(ty)
     return (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")
 

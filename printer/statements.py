@@ -304,7 +304,7 @@ def _implicit_root(function: ir.PrimFunc) -> ir.Block | None:
 
 
 @rule(Parameters)
-def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc], list[ir.Var]]:
+def todays_parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc], list[ir.Var]]:
     """The parameters, and the symbolic sizes in them that are written as TypeVars."""
     scalars = [param for param in function.params if not isinstance(param, ir.Buffer)]
     buffers = [param for param in function.params if isinstance(param, ir.Buffer)]
@@ -315,7 +315,6 @@ def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc
         if part.__class__ is not ir.IntImm
     ]
     sizes = [var for var in ir.variables_in(symbolic) if var.ty is ir.INT64 and var not in scalars]
-    sizes = [] if d.tvm.quoted_sizes else sizes
     for var in (*sizes, *scalars):
         d.define(var)
     known, quoting = set(sizes), not (sizes and d.options.use_pep695)

@@ -15,7 +15,7 @@ from tvmscript.grammar.relax import R
 from tvmscript.grammar.tir import T
 from tvmscript.grammar.values import Builtin, Namespace
 from tvmscript.nodes.arithmetic import BY_SYMBOL, constant, integer_range
-from tvmscript.ops.intrinsics import call_intrinsic
+from tvmscript.ops.intrinsics import as_result_type, call_intrinsic
 from tvmscript.releases import RELEASES
 
 _FORMER: dict[tuple[str, str], Namespace] = {}
@@ -50,8 +50,10 @@ def _dtype_first(builtin: Builtin) -> Builtin:
     """A device intrinsic, whose dtype was a keyword before it became the first argument."""
 
     def call(reader: Evaluator, *args: Any, dtype: Any = None, **keywords: Any) -> Any:
-        takes_dtype = dtype is not None and not builtin.name.endswith("_group")
-        return builtin.function(reader, *[dtype] * takes_dtype, *args, **keywords)
+        args = args if dtype is None or builtin.name.endswith("_group") else (dtype, *args)
+        call = builtin.function(reader, *args, **keywords)
+        # Where today's form drops the dtype, it is kept as the type of the call.
+        return call.replace(ty=as_result_type(args[0])) if len(call.args) < len(args) else call
 
     return Builtin(builtin.name, call)
 

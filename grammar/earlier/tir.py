@@ -33,7 +33,11 @@ class EarlierTirReader(EarlierReader, TirReader):
         if self.reading.release.counted_intrinsics and getattr(function, "name", "").startswith("T.call_llvm"):
             position = 1 if "dtype" in keywords else 2
             args = [*args[:position], *args[position + 1 :]]
-        return super().call(function, args, keywords)
+        result = super().call(function, args, keywords)
+        if result is None and getattr(function, "name", "").endswith(".compose_op"):
+            group = self.suite.pop()
+            return Enclosure(lambda body: (group.replace(args=body),))
+        return result
 
 
 def note(node: ir.Node, **fields: Any) -> None:

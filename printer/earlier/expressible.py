@@ -7,6 +7,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic, ScriptError
 from tvmscript.nodes import layouts
+from tvmscript.nodes.arithmetic import is_constant
 from tvmscript.releases import RELEASES, Release
 
 _GONE = frozenset().union(*[release.had for release in RELEASES.values()])
@@ -26,6 +27,9 @@ def _in_call(call: ir.Call, release: Release) -> str | None:
     op = call.op if isinstance(call.op, str) else ""
     if op and _is_absent(f"R.{op}", release):
         return f"R.{op}"
+    position, usual = release.fixed_operands.get(op, (len(call.args), 0))
+    if any(not is_constant(arg, usual) for arg in call.args[position:]):
+        return f"operand {position + 1} of R.{op}"
     fixed = release.fixed_attributes.get(op, {})
     for key, value in (call.attrs or {}).items():
         is_lost = (op, key) in _FORMER_ATTRIBUTES and key not in release.former_attributes.get(op, {})
@@ -63,6 +67,8 @@ def _missing(node: Any, release: Release, function: Any) -> str | None:
             return "T.realize"
         case ir.ScopeIds() | ir.TileCall() if release.one_language:
             return f"T.{node.kind}" if isinstance(node, ir.ScopeIds) else f"T.{node.scope}.{node.op}"
+        case ir.TileCall() if _is_absent(f"T.{node.scope}.{node.op}", release):
+            return f"T.{node.scope}.{node.op}"
         case ir.PrimFunc(persistent=True) if release.one_language:
             return "a persistent function"
         case ir.For(step=ir.Expr()) if release.unit_steps:

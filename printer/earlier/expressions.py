@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.ops.intrinsics import Result, intrinsic_named
 from tvmscript.printer import docs as D
 from tvmscript.printer.buffers import element
 from tvmscript.printer.docs import LiteralDoc
@@ -27,6 +26,13 @@ def _bit_operation(d: IRDocsifier, node: Any) -> D.Doc:
     return doc  # type: ignore[no-any-return]
 
 
+@rule(ir.Evaluate, when="named_bit_operations")
+def _evaluate(d: IRDocsifier, statement: ir.Evaluate) -> D.Doc:
+    if statement.value.__class__ in _BIT_OPERATIONS:
+        return D.ExprStmtDoc(d.doc(statement.value))
+    return todays_rule(d, statement)  # type: ignore[no-any-return]
+
+
 @rule(ir.BufferLoad, when="sliced_loads")
 def _load(d: IRDocsifier, load: ir.BufferLoad) -> D.Doc:
     return element(d, load.buffer, load.indices, is_sliced=True)
@@ -42,9 +48,10 @@ def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
     if call.op == "reinterpret" and isinstance(data := call.args[0], ir.BufferData) and data.buffer in d.handles:
         if ir.same(call.ty, ir.HANDLE):
             return d.handles[data.buffer]
+    if str(call.op).startswith("ptx_legacy.") and f"T.{call.op}" in d.tvm.spellings:
+        return d.T[str(call.op)](d.doc(call.ty.dtype), *d.docs(call.args))
     doc = todays_rule(d, call)
     if d.tvm.counted_intrinsics and str(call.op).startswith("call_llvm"):
-        assert intrinsic_named(str(call.op)).result is Result.WRITTEN_FIRST
         doc.args = [*doc.args[:2], d.T["uint32"](LiteralDoc(len(call.args) - 1)), *doc.args[2:]]
     return doc  # type: ignore[no-any-return]
 

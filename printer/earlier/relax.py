@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import ScriptError
@@ -102,6 +102,15 @@ def _parameter(d: IRDocsifier, var: ir.Var) -> D.AssignDoc:
 
 @rule(Result, when="boxed_scalars")
 def _result(d: IRDocsifier, function: ir.Function) -> D.Doc:
+    doc = _result_type(d, function)
+    # TVM declares the sizes in the result first.
+    if declarations := d.frames[-1].statements:
+        places = {d.variables.get(var): at for at, var in enumerate(ir.variables_in(function.ret))}
+        declarations.sort(key=lambda line: places.get(getattr(line, "target", None), len(places)))
+    return doc
+
+
+def _result_type(d: IRDocsifier, function: ir.Function) -> D.Doc:
     if not isinstance(function.ret, ir.PrimType):
         return d.doc(function.ret)  # type: ignore[no-any-return]
     scalars, value = _scalars(d), function.body.result
@@ -166,15 +175,21 @@ def _with_bounds_as_attributes(spelling: Spelling) -> Spelling:
     name, (data, *bounds), keywords = spelling
     if not all(isinstance(bound, ir.Tuple) for bound in bounds):
         return spelling
-    lists = {key: _Sizes(bound.fields) for key, bound in zip(("axes", "begin", "end", "strides"), bounds)}
+    lists = {key: bound.fields for key, bound in zip(("axes", "begin", "end", "strides"), bounds)}
     return Spelling(name, (data,), {**lists, "strides": lists.get("strides"), **keywords})
 
 
-class _Sizes(tuple[ir.Expr, ...]):
-    """Scalars that print as a list, unboxed."""
+class _Unboxed(NamedTuple):
+    """An attribute that holds scalars, which are not Relax values there."""
+
+    value: Any
 
 
-rule(_Sizes)(lambda d, sizes: D.ListDoc(_unboxed(d, lambda: d.docs(sizes))))
+rule(_Unboxed)(lambda d, attribute: _unboxed(d, lambda: d.doc(attribute.value)))
+
+
+def _holds_scalars(value: Any) -> bool:
+    return isinstance(value, (ir.Var, *_SCALARS)) or (value.__class__ is tuple and any(map(_holds_scalars, value)))
 
 
 @rule(Spelling, when="is_earlier")
@@ -192,6 +207,9 @@ def _spelling(d: IRDocsifier, spelling: Spelling, call: ir.Call | None = None) -
     }
     for key, neutral in release.former_attributes.get(op, {}).items():
         keywords[key] = (call and call.attrs or {}).get(key, neutral)
+    if release.boxed_scalars and op != "layout_transform":
+        keywords |= {key: _Unboxed(value) for key, value in keywords.items() if _holds_scalars(value)}
+    args = args[: release.fixed_operands.get(op, (None,))[0]]
     if op == "nn.pad" and release.pad_operand:
         keywords["pad_value"] = tensor_constant(keywords["pad_value"], args[0].ty.dtype)
     elif op == "hint_on_device" and release.unscoped_devices:

@@ -14,7 +14,7 @@ from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
 from tvmscript.printer.earlier.relax import written_order
 from tvmscript.printer.expressions import stop_of
-from tvmscript.printer.statements import Parameters, Suite, add_body, enclosed
+from tvmscript.printer.statements import Parameters, Suite, add_body, enclosed, todays_parameters
 
 _PLAIN = ir.Written()
 _SCOPED = (ir.Bind, ir.Assert, ir.AllocBuffer, ir.DeclBuffer)
@@ -30,8 +30,13 @@ def _is_plain(buffer: ir.Buffer) -> bool:
     )
 
 
-@rule(Parameters, when="handle_parameters")
+@rule(Parameters, when="quoted_sizes")
 def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc], list[ir.Var]]:
+    if not d.tvm.handle_parameters:
+        # 0.26 reads every quoted size as int32, so it cannot load what it prints for the others. Handles it can load.
+        sizes = [var for var in ir.variables_in(function.params) if var not in function.params]
+        if all(size.ty is ir.INT32 for size in sizes):
+            return todays_parameters(d, function)
     named = [param for param in function.params if isinstance(param, ir.Buffer) and param.handle and _is_plain(param)]
     calls = [item for item in ir.walk(function.body) if isinstance(item, ir.PrimCall)] if named else []
     passed = {getattr(call.args[0], "buffer", None) for call in calls if call.op == "reinterpret"
@@ -160,6 +165,15 @@ def _attribute(d: IRDocsifier, statement: ir.AttrStmt) -> D.Doc:
             value = d.T["attr"](d.doc(statement.subject), key, d.doc(statement.value))
     with d.frame(statement):
         return enclosed(concise, value, add_body(d, statement.body))
+
+
+@rule(ir.TileCall, when="is_earlier")
+def _tile_call(d: IRDocsifier, call: ir.TileCall) -> D.Doc:
+    if call.op != "compose_op":
+        return todays_rule(d, call)  # type: ignore[no-any-return]
+    (header,) = todays_rule(d, call.replace(args=())).values
+    with d.frame(call):
+        return D.ScopeDoc(header, add_body(d, call.args))
 
 
 @rule(ir.PrimFunc, when="one_language")

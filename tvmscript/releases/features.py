@@ -19,6 +19,8 @@ class Release(NamedTuple):
     """Members of `T` and `R` that are gone since."""
     fixed_attributes: Mapping[str, Mapping[str, Any]] = {}
     """Attributes that an operator gained later, with the value that it behaved as having."""
+    fixed_operands: Mapping[str, tuple[int, int]] = {}
+    """The position of an operand that an operator gained later, and the value that it behaved as having."""
     former_attributes: Mapping[str, Mapping[str, Any]] = {}
     """Attributes that an operator has lost since, with the value that changes nothing."""
     defaults: Mapping[str, Mapping[str, Any]] = {}

@@ -18,6 +18,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "0.26": {
         **{"is_earlier": True, "quoted_sizes": True, "named_bit_operations": True, "sliced_loads": True},
         "spellings": {"ir.GenericConst": "relax.expr.Constant", "ir.StringImm": "tirx.StringImm"},
+        "had": frozenset({"T.tile.compose_op"}),
         "lacks": _under("T.", "masked_load masked_store call_ffi_kernel tensormap_encode_tiled ptx_legacy. s_tir."),
     },
     "0.25": {
@@ -64,6 +65,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
             "atan2 image.affine_grid image.resize3d nn.batch_flatten nn.conv3d_transpose vision.get_valid_counts "
             "vision.multibox_transform_loc vision.non_max_suppression vision.roi_align vision.roi_pool",
         ),
+        "fixed_operands": {"vm.alloc_tensor": (4, 0), "memory.alloc_tensor": (4, 0)},
         "had": _under("T.", "allocate allocate_const realize LetStmt"),
     },
     "0.22": {
