@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Diagnostic, Mistake, NeedsRunning, did_you_mean
+from tvmscript.errors import Mistake, NeedsRunning, did_you_mean
 from tvmscript.grammar import python_values
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.blame import blame_argument, blame_index, blamed, counted, misuse
 from tvmscript.grammar.members import member_of
-from tvmscript.grammar.parser import Parser
+from tvmscript.grammar.reading import CONTAINERS
+from tvmscript.grammar.reading import Reading as Reading
 from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable, name_variable
-from tvmscript.limits import MAX_EVALUATION_STEPS
 from tvmscript.nodes import arithmetic
 from tvmscript.nodes.arithmetic import BY_SYMBOL, describe
 from tvmscript.nodes.indexing import Slices, subscript
 from tvmscript.ops import Operator, find_operator
 from tvmscript.ops.relations import call_result, dims_of
 from tvmscript.ops.values import as_int, as_value
-from tvmscript.releases import Release
 
 _PYTHON_FAILURES = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
 _REMEMBERED = frozenset({ir.IntImm, ir.FloatImm, ir.Constant, ir.ShapeExpr, ir.TensorType, ir.TupleType, ir.ShapeType})
@@ -32,36 +31,6 @@ _TENSOR_FUNCTIONS = {
     **{"==": "equal", "!=": "not_equal", "and": "logical_and", "or": "logical_or"},
     **{"&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "<<": "left_shift", ">>": "right_shift"},
 }
-
-
-class Program(Protocol):
-    """A running Python program, whose values a script may use."""
-
-    def take(self, value: Any) -> Any: ...
-    def call(self, reader: Evaluator, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any: ...
-
-
-class Reading:
-    """What the readers of one text share. Only a decorator gives `live`: text alone can reach nothing of Python's."""
-
-    def __init__(self, release: Release, check: bool = True, live: Program | None = None) -> None:
-        self.release = release
-        self.check = check
-        self.live = live
-        self.parser = Parser()
-        self.diagnostics: list[Diagnostic] = []
-        self.known_types: dict[Any, ir.Type] = {}
-        self._steps = 0
-
-    @property
-    def is_exhausted(self) -> bool:
-        return self._steps > MAX_EVALUATION_STEPS + self.parser.characters
-
-    def spend(self, steps: int) -> None:
-        """Count work that the length of the text does not bound."""
-        self._steps += steps
-        if self.is_exhausted:
-            raise Mistake(f"evaluating this takes over the limit of {MAX_EVALUATION_STEPS:,} steps")
 
 
 class Closure:
@@ -215,13 +184,7 @@ class Evaluator:
 
     def operate(self, symbol: str, a: Any, b: Any) -> Any:
         if not (isinstance(a, ir.Expr | Slices) or isinstance(b, ir.Expr | Slices)) or symbol in ("is", "is not"):
-            if self.reading.live and symbol == "%" and isinstance(a, str):
-                return self.reading.live.call(self, a.__mod__, [b], {})
-            self.reading.spend(len(a) if isinstance(a, python_values.SEQUENCES) else 0)
-            try:
-                return python_values.operate(symbol, a, b)
-            except ArithmeticError as failure:
-                raise Mistake(str(failure)) from None
+            return self._operate_on_plain(symbol, a, b)
         if symbol in _TENSOR_OPERATORS and (_is_tensor(a) or _is_tensor(b)):
             return self.call_operator(find_operator(_TENSOR_OPERATORS[symbol]), (a, b), {})
         if symbol in _TENSOR_FUNCTIONS and (_is_tensor(a) or _is_tensor(b)):
@@ -232,6 +195,15 @@ class Evaluator:
             return b.along(a)
         hint = "write T.pow(a, b)" if symbol == "**" else None
         raise Mistake(f"`{symbol}` is not defined for scalar expressions", hint)
+
+    def _operate_on_plain(self, symbol: str, a: Any, b: Any) -> Any:
+        reading = self.reading
+        if reading.live and symbol == "%" and isinstance(a, str):
+            return reading.live.call(self, a.__mod__, [b], {})
+        result = python_values.operate(symbol, a, b)
+        if not reading.live and not (isinstance(a, int | float) and isinstance(b, int | float)):
+            reading.spend((reading.weight(result) if symbol in "+*" else reading.weight(a) + reading.weight(b)) - 1)
+        return result
 
     def index(self, value: Any, index: Any) -> Any:
         if isinstance(value, ir.Expr) and isinstance(value.ty, ir.TupleType):
@@ -276,6 +248,9 @@ class Evaluator:
                 raise self.undefined(name)
         elif value.__class__ is ir.Var and value.ty.__class__ is ir.PrimType:
             name_variable(value, name)
+        elif not self.reading.live:
+            # Through names, a short text can build a list that holds another twice, over and over.
+            python_values.check_length(self.reading.weight(value))
         self.scope.names[name] = value
         return value
 
@@ -497,7 +472,7 @@ def _literal(evaluator: Evaluator, syntax: s.Literal | s.String) -> Any:
     return syntax.value
 
 
-_SPECIAL = frozenset({object, Unavailable})
+_SPECIAL = frozenset({object, Unavailable, *CONTAINERS})
 _UNARY: dict[str, Callable[[ir.Expr], ir.Expr]] = {
     "-": arithmetic.negate,
     "+": lambda value: value,

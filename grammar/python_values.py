@@ -58,6 +58,8 @@ def operate(symbol: str, a: Any, b: Any) -> Any:
         return _OPERATORS[symbol](a, b)
     except TypeError:
         raise Mistake(f"`{symbol}` cannot combine {describe(a)} and {describe(b)}") from None
+    except (ArithmeticError, ValueError) as failure:
+        raise Mistake(str(failure.args[-1])) from None
 
 
 def check_length(length: int) -> None:
@@ -91,6 +93,12 @@ def _fold(symbol: str, initial: int) -> Callable[..., Any]:
     return fold
 
 
+def _range(reader: Any, start: Any, stop: Any = None, step: Any = 1) -> range:
+    numbers = range(as_int(start)) if stop is None else range(as_int(start), as_int(stop), as_int(step))
+    check_length(len(numbers[: MAX_SEQUENCE_LENGTH + 1]))
+    return numbers
+
+
 def _on_items(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda reader, values=(), *rest: function(reader.items_of(values), *rest)
 
@@ -111,7 +119,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: _on_items(function) for function in (len, tuple, list, sorted, any, all)},
     "round": lambda reader, value: round(_number(value)),
     "str": lambda reader, value: as_string(value),
-    "range": lambda reader, *bounds: range(*map(as_int, bounds)),
+    "range": _range,
     "slice": lambda reader, *bounds: slice(*bounds),
     "dict": lambda reader, **entries: entries,
     "reversed": _on_items(lambda items: items[::-1]),

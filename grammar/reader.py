@@ -121,6 +121,9 @@ class Reader(Evaluator):
             except (Mistake, AlreadyReported) as failure:
                 self.report(failure, statement)
                 clean = False
+            except OverflowError:
+                self.report(Mistake("a number in this statement is too large for its type"), statement)
+                clean = False
             if self.macro_result:
                 break
             if self.macro_result is None:

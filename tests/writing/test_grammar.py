@@ -187,5 +187,11 @@ def test_endless_evaluation_is_refused(body):
         tvmscript.parse(f"@T.prim_func\ndef f():\n    T.evaluate({body})")
 
 
+@pytest.mark.parametrize("step", ["[a, a]", "zip(a, a)", "a + a"])
+def test_a_list_cannot_double_without_end(step):
+    with pytest.raises(ScriptError, match="limit"):
+        tvmscript.parse("@T.prim_func\ndef f():\n    a = T.meta_var([0])\n" + f"    a = T.meta_var({step})\n" * 60)
+
+
 def test_the_tables_are_current():
     assert tables.load() == tables.build(), "run `python -m tvmscript.grammar.tables`"
