@@ -45,7 +45,7 @@ def read_text(path: str) -> Source:
 
 
 def files_to_check(paths: Iterable[str]) -> list[str]:
-    """Each path that is no folder, and the Python files in the folders that mention a script."""
+    """Each path that is no folder, and the Python files and notebooks in the folders that mention a script."""
     found = [file for path in paths for file in (_in_folder(path) if os.path.isdir(path) else [path])]
     return list({os.path.realpath(path): path for path in reversed(found)}.values())[::-1]
 
@@ -56,7 +56,7 @@ def _in_folder(top: str) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if _is_searched(folder, name))
         for name in sorted(files):
             path = os.path.normpath(os.path.join(folder, name))
-            if name.endswith((".py", ".tvmscript")) and os.path.isfile(path) and _may_hold_a_script(path):
+            if name.endswith((".py", ".ipynb", ".tvmscript")) and os.path.isfile(path) and _may_hold_a_script(path):
                 yield path
     yield from [error.filename for error in unreadable]
 

@@ -43,13 +43,6 @@ class Span(NamedTuple):
     def text(self) -> str:
         return self.source.text[self.start : self.end]
 
-    def narrowed_to(self, name: str, subscript: bool = False) -> Span:
-        """The last mention of a variable in the span, or its only subscript; failing that, the whole span."""
-        brackets = r"\[(?:[^][]|\[[^][]*+\])*+\]" * subscript
-        pattern = re.compile(rf"""(?<![\w."']){re.escape(name)}\b(?!=[^=]){brackets}""")
-        found = list(pattern.finditer(self.source.text, self.start, self.end)) if name else []
-        return Span(self.source, *found[-1].span()) if found and not (subscript and found[1:]) else self
-
     def __repr__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
 
