@@ -20,6 +20,8 @@ def StringType() -> _Any:
     """`I.StringType`, as in TVM."""
 def dummy_global_info() -> _Any:
     """`I.dummy_global_info`, as in TVM."""
+def function_names(names: _Any) -> _Any:
+    """Give functions names that Python would refuse: each key is a member of the class."""
 @_overload
 def ir_module(definition: _Callable[..., _Any], /, *, check_well_formed: _Any = True, s_tir: _Any = False) -> _Module:
     """Marks a class as a module of functions."""
@@ -34,5 +36,11 @@ def module_attrs(attrs: _Any, allow_overwrite: _Any = False) -> _Any:
     """Set attributes of the module."""
 def module_global_infos(global_infos: _Any) -> _Any:
     """Declare the module's virtual devices and meshes."""
+@_overload
+def pyfunc(definition: _Callable[..., _Any], /, *) -> _Callable[..., _Any]:
+    """Marks a method of a module as plain Python, which the module refers to by name."""
+@_overload
+def pyfunc(*) -> _Callable[[_Callable[..., _Any]], _Callable[..., _Any]]:
+    """Marks a method of a module as plain Python, which the module refers to by name."""
 def vdevice(target: _Any = None, vdevice_id: _Any = 0, memory_scope: _Any = 'global') -> _Any:
     """A virtual device."""

@@ -103,8 +103,14 @@ ccl: _ccl_namespace
 """The namespace R.ccl."""
 def const(value: _Any, dtype: _Any = None) -> _Any:
     """A constant tensor."""
+def cpu(dev_id: _Any = 0, _kind: _Any = 'cpu') -> _Any:
+    """`R.cpu`, as in TVM."""
+def cuda(dev_id: _Any = 0, _kind: _Any = 'cuda') -> _Any:
+    """`R.cuda`, as in TVM."""
 def dataflow() -> _Any:
     """`R.dataflow`, as in TVM."""
+def device(device_type: _Any, index: _Any = None) -> _Any:
+    """`R.device`, as in TVM."""
 def device_mesh(shape: _Any, device_ids: _Any) -> _Any:
     """Devices arranged in a grid."""
 class _dist_namespace:
@@ -128,6 +134,8 @@ def dtype(value: _Any) -> _Any:
     """`R.dtype`, as in TVM."""
 def emit(value: _Any, annotate_ty: _Any = None) -> _Any:
     """Bind a value to a new variable."""
+def ext_dev(dev_id: _Any = 0, _kind: _Any = 'ext_dev') -> _Any:
+    """`R.ext_dev`, as in TVM."""
 def func_attr(attrs: _Any) -> _Any:
     """Set attributes of the function."""
 @_overload
@@ -153,6 +161,8 @@ class _grad_namespace:
         """The gradient of `take` with respect to its source."""
 grad: _grad_namespace
 """The namespace R.grad."""
+def hexagon(dev_id: _Any = 0, _kind: _Any = 'hexagon') -> _Any:
+    """`R.hexagon`, as in TVM."""
 def hint_on_device(data: _Any, dst_vdevice: _Any, memory_scope: _Any = 'global') -> _Any:
     """The same tensor, with a note of the device on which it belongs."""
 class _image_namespace:
@@ -216,6 +226,8 @@ class _memory_namespace:
         """The bytes of a tensor, from an offset on, with another shape or dtype; an empty tuple keeps what it has."""
 memory: _memory_namespace
 """The namespace R.memory."""
+def metal(dev_id: _Any = 0, _kind: _Any = 'metal') -> _Any:
+    """`R.metal`, as in TVM."""
 def multiply(x1: _Any, x2: _Any) -> _Any:
     """The product."""
 class _nn_namespace:
@@ -301,6 +313,8 @@ nn: _nn_namespace
 """The namespace R.nn."""
 def null_value() -> _Any:
     """The value that stands for no object."""
+def opencl(dev_id: _Any = 0, _kind: _Any = 'opencl') -> _Any:
+    """`R.opencl`, as in TVM."""
 def output(*variables: _Any) -> _Any:
     """The variables that leave a dataflow block."""
 def permute_dims(x: _Any, axes: _Any = None) -> _Any:
@@ -311,6 +325,8 @@ def print(*values: _Any, format: _Any = '') -> _Any:
     """Print values, each in the place of a `{}` in the format if there is one."""
 def reshape(x: _Any, shape: _Any) -> _Any:
     """The same elements in another shape."""
+def rocm(dev_id: _Any = 0, _kind: _Any = 'rocm') -> _Any:
+    """`R.rocm`, as in TVM."""
 def shape(value: _Any) -> _Any:
     """`R.shape`, as in TVM."""
 def shape_of(expr: _Any) -> _Any:
@@ -353,3 +369,9 @@ class _vm_namespace:
         """Say that an object is no longer needed."""
 vm: _vm_namespace
 """The namespace R.vm."""
+def vpi(dev_id: _Any = 0, _kind: _Any = 'vpi') -> _Any:
+    """`R.vpi`, as in TVM."""
+def vulkan(dev_id: _Any = 0, _kind: _Any = 'vulkan') -> _Any:
+    """`R.vulkan`, as in TVM."""
+def webgpu(dev_id: _Any = 0, _kind: _Any = 'webgpu') -> _Any:
+    """`R.webgpu`, as in TVM."""

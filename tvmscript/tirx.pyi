@@ -173,7 +173,7 @@ def Break() -> _Any:
 def Broadcast(value: _Any, lanes: _Any) -> _Any:
     """A vector of copies."""
 class _Buffer_type:
-    def __call__(self, shape: _Any, dtype: _Any = 'float32', data: _Any = None, strides: _Any = None, elem_offset: _Any = None, byte_offset: _Any = None, scope: _Any = 'global', align: _Any = 0, offset_factor: _Any = 0, layout: _Any = 'default', allocated_addr: _Any = None) -> _Any:
+    def __call__(self, shape: _Any, dtype: _Any = 'float32', data: _Any = None, strides: _Any = None, elem_offset: _Any = None, byte_offset: _Any = None, scope: _Any = 'global', align: _Any = 0, offset_factor: _Any = 0, layout: _Any = 'default', allocated_addr: _Any = None, buffer_type: _Any = 'default', axis_separators: _Any = None) -> _Any:
         """A buffer, as the type of a parameter."""
     def __getitem__(self, index: _Any) -> _Any: ...
 Buffer: _Buffer_type
@@ -348,7 +348,7 @@ def break_loop(*args: _Any, **keywords: _Any) -> _Any:
 def broadcast(value: _Any, lanes: _Any) -> _Any:
     """A vector of copies."""
 class _buffer_type:
-    def __call__(self, shape: _Any, dtype: _Any = 'float32', data: _Any = None, strides: _Any = None, elem_offset: _Any = None, byte_offset: _Any = None, scope: _Any = 'global', align: _Any = 0, offset_factor: _Any = 0, layout: _Any = 'default', allocated_addr: _Any = None) -> _Any:
+    def __call__(self, shape: _Any, dtype: _Any = 'float32', data: _Any = None, strides: _Any = None, elem_offset: _Any = None, byte_offset: _Any = None, scope: _Any = 'global', align: _Any = 0, offset_factor: _Any = 0, layout: _Any = 'default', allocated_addr: _Any = None, buffer_type: _Any = 'default', axis_separators: _Any = None) -> _Any:
         """A buffer, as the type of a parameter."""
     def __getitem__(self, index: _Any) -> _Any: ...
 buffer: _buffer_type
