@@ -18,7 +18,7 @@ from tvmscript.grammar.lines import read_statements
 from tvmscript.grammar.reader import TooManyErrors
 from tvmscript.limits import deep_work
 from tvmscript.releases import Release, release_named
-from tvmscript.releases.dating import date
+from tvmscript.releases.dating import date, more_lenient
 
 
 def read_source(
@@ -35,7 +35,15 @@ def read_source(
             _read_pieces(reader, source, release is None)
     except ScriptError as error:
         return reader.scripts, [*reading.diagnostics, *error.diagnostics]
-    return reader.scripts, reading.diagnostics
+    scripts = reader.scripts
+    if release is None and reading.release.is_earlier and any(script.diagnostics for script in scripts):
+        # What TVM printed was valid in the release that printed it.
+        with suppress(ScriptError):
+            if older := more_lenient(Span(source, 0, len(source.text)), reading.parser, reading.release):
+                again, diagnostics = read_source(source, older.name, check)
+                if all(script.node for script in again):
+                    return again, diagnostics
+    return scripts, reading.diagnostics
 
 
 def _read_pieces(reader: FileReader, source: Source, needs_dating: bool) -> None:

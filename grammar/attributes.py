@@ -18,5 +18,12 @@ def read_attributes(reader: Evaluator, given: Any, is_annotation: bool = False) 
             value = bool(value.value) if value.ty is ir.BOOL else value.value
             if not (release.typed_annotations if is_annotation else release.typed_attributes):
                 key = ir.TypedKey(key)
-        entries[key] = value
+        entries[key] = _plain_integers(value) if reader.integer is ir.INT32 else value
     return entries or None
+
+
+def _plain_integers(value: Any) -> Any:
+    """Outside Relax, `T.int32(1)` prints as `1`."""
+    if isinstance(value, tuple):
+        return tuple([_plain_integers(item) for item in value])
+    return value.value if isinstance(value, ir.IntImm) and value.ty is ir.INT32 else value

@@ -63,6 +63,8 @@ def read_script(
             script = _function_reader(reading, outer, statement, decoration).function(statement)
         if reading.check and len(reading.diagnostics) == before:
             reading.diagnostics += verify(script)
+        elif check:
+            script = script.replace(is_unchecked=True)
     finally:
         reading.check = check
     if len(reading.diagnostics) > before:

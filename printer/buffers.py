@@ -26,7 +26,15 @@ def is_scalar(buffer: ir.Buffer) -> bool:
 
 
 def _name(d: IRDocsifier, buffer: ir.Buffer) -> D.ExprDoc:
-    return d.variables.get(buffer) or declare_free(d, buffer, lambda: buffer_call(d, "Buffer", buffer))
+    return d.variables.get(buffer) or _declare(d, buffer)
+
+
+def _declare(d: IRDocsifier, buffer: ir.Buffer) -> D.ExprDoc:
+    if buffer not in d.deferred:
+        return declare_free(d, buffer, lambda: buffer_call(d, "Buffer", buffer))
+    name = d.define(buffer)
+    d.frames[-1].statements.append(D.AssignDoc(name, buffer_call(d, "Buffer", buffer, data=d.deferred.pop(buffer))))
+    return name
 
 
 @rule(ir.Buffer)
@@ -75,6 +83,8 @@ class _Declarer:
     def __init__(self, d: IRDocsifier, buffer: ir.Buffer) -> None:
         self.d = d
         self.buffer = buffer
+        # A free buffer has just been defined in the frame around all its uses.
+        self.frame = next((frame for frame in d.frames if frame.variables[-1:] == [buffer]), d.frames[-1])
         self.declared: list[tuple[D.ExprDoc, D.ExprDoc]] = []
 
     def is_new(self, part: Any) -> bool:
@@ -82,7 +92,7 @@ class _Declarer:
 
     def doc(self, part: Any) -> D.ExprDoc:
         if self.is_new(part):
-            self.declared.append((self.d.define(part), declaration(self.d, part)))
+            self.declared.append((self.d.define(part, self.frame), declaration(self.d, part)))
         return self.d.doc(part, self.buffer)  # type: ignore[no-any-return]
 
     def stands_for(self, part: Any, ty: ir.PrimType, attribute: str, index: int | None = None) -> bool:
@@ -95,7 +105,7 @@ class _Declarer:
     def finish(self) -> None:
         if self.declared:
             names, values = (D.TupleDoc(side) if len(side) > 1 else side[0] for side in zip(*self.declared))
-            self.d.frames[-1].statements.append(D.AssignDoc(names, values))
+            self.frame.statements.append(D.AssignDoc(names, values))
 
 
 def buffer_call(

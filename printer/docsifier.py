@@ -11,7 +11,7 @@ from unicodedata import normalize
 from tvmscript import nodes as ir
 from tvmscript.printer.docs import AttrDoc, CommentDoc, ExprDoc, IdDoc, StmtDoc
 from tvmscript.printer.options import Options
-from tvmscript.releases import NEWEST, Release
+from tvmscript.releases import NEWEST, RELEASES, Release
 
 Rule = Callable[..., Any]
 F = TypeVar("F", bound=Rule)
@@ -43,6 +43,7 @@ _TABLES: dict[tuple[str, str, str], _Table] = {}
 def _table(token: str, release: Release, without: str = "") -> _Table:
     key = (token, release.name, without)
     if key not in _TABLES:
+        release = RELEASES[release.name]
         _TABLES[key] = _Table(token, release._replace(**{without: False}) if without else release)  # type: ignore[arg-type]
     return _TABLES[key]
 
@@ -127,6 +128,7 @@ class IRDocsifier:
         self.I, self.T, self.R = [Prefix(name, usual_name, release) for usual_name, name in prefixes.items()]
         self.handles: dict[ir.Buffer, ExprDoc] = {}
         self.pointers: dict[ir.Buffer, ExprDoc] = {}
+        self.deferred: dict[ir.Buffer, ir.Expr | None] = {}
         self.boxes_scalars = release.boxed_scalars
         self.frames: list[Frame] = []
         self.variables: dict[Any, ExprDoc] = {}

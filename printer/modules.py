@@ -33,6 +33,9 @@ def whole_text(d: IRDocsifier) -> D.StmtDoc:
     is_relax = isinstance(root, _RELAX_NODES) or (isinstance(root, ir.Type | ir.Expr) and not is_scalar)
     with d.frame(None, "relax" if is_relax else "tirx") as frame:
         doc = d.doc(root)
+    if isinstance(doc, D.FunctionDoc | D.ClassDoc) and _would_be_refused(d):
+        call = doc.decorator if isinstance(doc.decorator, D.CallDoc) else doc.decorator()
+        doc.decorator = call.callee(**(call.keywords or {}), check_well_formed=LiteralDoc(False))
     if isinstance(doc, D.ExprDoc):
         body = [*frame.statements * d.options.verbose_expr, D.ExprStmtDoc(doc)]
     else:
@@ -52,6 +55,16 @@ def whole_text(d: IRDocsifier) -> D.StmtDoc:
     if d.omits_metadata:
         body.append(D.CommentDoc("Metadata omitted. Use show_meta=True in script() method to show it."))
     return D.StmtBlockDoc(body)
+
+
+def _would_be_refused(d: IRDocsifier) -> bool:
+    """Whether a script that its own release let pass fails the checks of the one that it is printed for."""
+    root = d.root
+    if not root.is_unchecked and root.release in (None, d.tvm.name):
+        return False
+    from tvmscript.verify import verify
+
+    return bool(verify(root.replace(release=d.tvm.name)))
 
 
 def type_var_declarations(d: IRDocsifier, names: Iterable[str]) -> list[D.StmtDoc]:
@@ -162,7 +175,8 @@ def attributes(d: IRDocsifier, entries: dict[str, Any], is_annotation: bool = Fa
     written = []
     for key, (_, value) in zip(sorted(entries), doc.entries):
         if entries[key].__class__ in (bool, float) and (is_typed or isinstance(key, ir.TypedKey)):
-            value = d.T["bool" if isinstance(entries[key], bool) else "float32"](value)
+            given = entries[key]
+            value = d.T["bool"](value) if isinstance(given, bool) else d.T["float32"](float_literal(d, given))
         written.append((LiteralDoc(d.tvm.key(key)), value))
     doc.entries = sorted(written, key=lambda entry: entry[0].value)  # type: ignore[arg-type, return-value]
     return doc

@@ -64,6 +64,10 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
             args, keywords = (), _padding(*args, **keywords)
         if name == "call_tir" and release.relax_draft and args and isinstance(args[0], str):
             operator = find_operator("call_dps_packed")
+        if name == "vm.call_tir_dyn" and args and isinstance(args[0], str):
+            args = [ir.ExternFunc(args[0]), *args[1:]]
+        if name.endswith(".alloc_tensor") and release.relax_draft and len(args) == 2 and "offset" in keywords:
+            args = [args[0], keywords.pop("offset"), args[1]]
         if release.boxed_scalars and name.startswith(("call_tir", "dist.call_tir")):
             args, keywords = _with_scalars(name, list(args), dict(keywords))
         lost = {key: keywords.pop(key) for key in _FORMER_KEYS.get(name, ()) if release.buffer_variants and key in keywords}

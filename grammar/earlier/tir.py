@@ -12,7 +12,7 @@ from tvmscript.grammar import syntax as s
 from tvmscript.grammar.earlier.spellings import EarlierReader, former
 from tvmscript.grammar.evaluator import Evaluator, Reading
 from tvmscript.grammar.tir import T, buffers, expressions
-from tvmscript.grammar.tir.reader import NOTHING, Enclosure, TirReader, assertion
+from tvmscript.grammar.tir.reader import NOTHING, BlockParts, Enclosure, TirReader, assertion
 from tvmscript.grammar.tir.statements import STATEMENT
 from tvmscript.grammar.values import MetaValue
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, constant, is_constant
@@ -96,6 +96,20 @@ class ImmutableNamesReader(EarlierTirReader):
         else:
             super()._do(value)
 
+    def _block(self, parts: BlockParts, statements: Sequence[s.Statement]) -> None:
+        """A buffer that the block's regions mention is declared before the block."""
+        super()._block(parts, statements)
+        block, moved = self.suite[-1], []
+        own = {*block.alloc_buffers, *[axis.var for axis in block.axes], *[match.buffer for match in block.match_buffers]}
+        wanted = {region.buffer for part in ("reads", "writes") for region in parts.declared.get(part, ())}
+        for first in block.body[:-1]:
+            if not (isinstance(first, ir.DeclBuffer) and first.buffer in wanted and own.isdisjoint(ir.walk(first))):
+                break
+            moved.append(first.replace(written=ir.Written(declared=False, in_header=True)))
+        if moved:
+            self.suite[-1:] = [*moved, block.replace(body=block.body[len(moved) :])]
+            self._as_declared[self.suite[-1]] = self.suite[-1]
+
     def over(self, buffer: ir.Buffer, data: ir.Expr, declared: bool) -> Scoped | Enclosure:
         """A buffer over a pointer. The first one that is just what was allocated is that allocation."""
         allocation = self.allocations.get(getattr(data, "buffer", None))  # type: ignore[arg-type]
@@ -153,6 +167,12 @@ def let(reader: TirReader, v: Any, value: Any, body: Any = None) -> Any:
     if not isinstance(v, ir.Var):
         raise expected("a variable", v)
     return LetStmt(reader, value, var=v) if body is None else ir.Let(v, as_operand(value), as_operand(body))
+
+
+@_WITH_SIZES.define(pure=False)
+def call_tir(reader: Evaluator, global_var: Any, *args: Any) -> Any:
+    """Call another function of the module."""
+    return reader.call(global_var, args, {})
 
 
 @_NESTED.define(**STATEMENT)

@@ -153,6 +153,8 @@ def Cast(reader: Evaluator, dtype: Any, value: Any) -> ir.Expr:
 @T.define()
 def Select(reader: Evaluator, condition: Any, true_value: Any, false_value: Any) -> ir.Expr:
     """One of two values, both of which are evaluated."""
+    if all(isinstance(getattr(value, "ty", None), ir.PointerType) for value in (true_value, false_value)):
+        return ir.Select(arithmetic.as_condition(condition), true_value, false_value)
     return arithmetic.select(condition, true_value, false_value, reader.integer)
 
 

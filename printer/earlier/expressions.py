@@ -68,6 +68,16 @@ def _data(d: IRDocsifier, data: ir.BufferData) -> D.Doc:
     return d.pointers.get(data.buffer) or todays_rule(d, data)
 
 
+@rule(dict, when="short_floats")
+def _dictionary(d: IRDocsifier, entries: dict[str, Any]) -> D.Doc:
+    """In a dict, nothing else would tell a whole float from an integer."""
+    release, d.tvm = d.tvm, d.tvm._replace(short_floats=False)
+    try:
+        return todays_rule(d, entries)  # type: ignore[no-any-return]
+    finally:
+        d.tvm = release
+
+
 @rule(str, when="dtypes")
 def _text(d: IRDocsifier, text: str) -> D.Doc:
     return LiteralDoc(d.tvm.dtype(text))

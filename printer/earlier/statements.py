@@ -61,7 +61,14 @@ def _suite(d: IRDocsifier, body: ir.Body, owner: Any) -> list[D.StmtDoc]:
     while position < len(body):
         statement: Any = body[position]
         stop = position + 1
-        covers = (statement.written or _PLAIN).covers if isinstance(statement, _SCOPED) else None
+        written = (statement.written or _PLAIN) if isinstance(statement, _SCOPED) else _PLAIN
+        if written.in_header:
+            last_uses = last_uses or _last_uses(body)
+            block = body[last_uses[position]]
+            if isinstance(block, ir.Block) and statement.buffer in [part.buffer for part in block.reads + block.writes]:
+                d.deferred[statement.buffer], position = statement.data, stop
+                continue
+        covers = written.covers
         if covers is not None and stop + covers < len(body):
             last_uses = last_uses or _last_uses(body)
             covers = covers if all(use < stop + covers for use in last_uses[position : stop + covers]) else None

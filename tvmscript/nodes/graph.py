@@ -138,6 +138,7 @@ class Function(Expr, Closed):
     attrs: dict[str, Any] | None = None
     release: str | None = ignored(default=None)
     span: Span | None = ignored(default=None)
+    is_unchecked: bool = ignored(default=False)
     ty: FuncType = derived(
         lambda self: FuncType(tuple([param.ty for param in self.params]), self.ret, self.pure), init=False
     )
@@ -159,6 +160,7 @@ class IRModule(Node):
     global_infos: dict[str, tuple[Node, ...]] | None = None
     release: str | None = ignored(default=None)
     span: Span | None = ignored(default=None)
+    is_unchecked: bool = ignored(default=False)
 
     def __getitem__(self, name: str) -> Any:
         return self.functions[name]

@@ -32,11 +32,13 @@ class Written(Node):
 
     `covers` counts the following statements that stood in its `with`. `pointer` names the memory of an allocation.
     A buffer that is not `declared` was written as a mere `T.Buffer(data=...)`; with None, it was never named.
+    One that is `in_header` stood in the block that follows, whose regions mention it.
     """
 
     covers: int | None = None
     pointer: str | None = None
     declared: bool | None = True
+    in_header: bool = False
 
 
 @node
@@ -219,6 +221,7 @@ class PrimFunc(Closed):
     persistent: bool = False
     release: str | None = ignored(default=None)
     span: Span | None = ignored(default=None)
+    is_unchecked: bool = ignored(default=False)
 
     def __call__(self, *arguments: Any) -> Any:
         """Run the function, compiling it on first use."""

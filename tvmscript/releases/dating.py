@@ -193,6 +193,15 @@ def date(spans: Sequence[Span], tokens: Container[str], newest: str = _NEWEST, o
     return RELEASES[_NAMES[high]]
 
 
+def more_lenient(span: Span, tokens: Container[str], release: Release) -> Release | None:
+    """For text under a printer's header: the newest release that fits it too, and checks less than `release` does."""
+    lenient = next(name for name, other in RELEASES.items() if other.loosely_checked)
+    if release.loosely_checked or not _Text(span).header:
+        return None
+    older = date([span], tokens, newest=lenient)
+    return older if older.loosely_checked else None
+
+
 def _bounds(found: list[tuple[Cue, Span]]) -> tuple[int, int]:
     if not found:
         return 0, len(_NAMES) - 1
