@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.nodes.arithmetic import as_scalar, binary, cast, constant, integer_range, is_constant
+from tvmscript.nodes.arithmetic import as_scalar, cast, constant, integer_range, is_constant
 from tvmscript.ops.intrinsics import call_intrinsic
+from tvmscript.ops.shapes import ZERO
+from tvmscript.ops.shapes import product as product
 from tvmscript.ops.values import as_size
 
 Element = Callable[..., Any]
-ZERO = ir.IntImm(0, ir.INT64)
 
 
 class Array:
@@ -128,16 +129,12 @@ def reduced_over(combine: type[ir.Binary], array: Array, axes: Sequence[int], na
     return Array(shape, lambda *indices: result[[indices[axis] for axis in kept]])
 
 
-def pointwise(shape: Sequence[Any], function: Element, *arrays: Array) -> Array:
-    """`function` of the elements of `arrays`, broadcast to `shape`."""
-    return Array(shape, lambda *indices: function(*[array.broadcast(indices) for array in arrays]))
-
-
-def product(sizes: Sequence[ir.Expr]) -> ir.Expr:
-    total: ir.Expr = ir.IntImm(1, ir.INT64)
-    for size in sizes:
-        total = binary(ir.Mul, total, size)
-    return total
+def pointwise(shape: Sequence[Any], function: Element, *arrays: Array | ir.Expr) -> Array:
+    """`function` of the elements of `arrays`, broadcast to `shape`. A scalar stands for itself everywhere."""
+    return Array(
+        shape,
+        lambda *indices: function(*[item.broadcast(indices) if isinstance(item, Array) else item for item in arrays]),
+    )
 
 
 def math(name: str, *args: Any) -> ir.Expr:

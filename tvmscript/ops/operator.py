@@ -1,11 +1,13 @@
 """The definition of a Relax operator. Binding, printing, inference and lowering all read it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, did_you_mean
-from tvmscript.ops.parameters import Attribute, Operand, TypeArguments, tensor_type
+from tvmscript.ops.parameters import Attribute, Operand, TypeArguments, as_types
+from tvmscript.ops.placement import AxisMaps, aligned_axes, distributed
 
 REGISTRY: dict[str, "Operator"] = {}
 REQUIRED: Any = object()
@@ -59,11 +61,16 @@ class Operator:
         self.spell = spell or self.plain_spelling
         self.lower: Callable[..., Any] | None = None
         self.library: Callable[..., Any] | None = None
+        self.axis_maps: Callable[..., AxisMaps] | None = None
         self.parameters, self.variadic = _parameters_of(rule)
         self.positional = rule.__code__.co_argcount
         self.operands = [p for p in self.parameters if isinstance(p.kind, Operand)]
         self.attribute_order = prints.split() or [p.name for p in self.parameters if isinstance(p.kind, Attribute)]
         self._names = {p.name for p in self.parameters}
+        self._by_type = [p.kind.by_type for p in self.operands]  # type: ignore[union-attr]
+        self._takes_types = any(isinstance(p.kind, TypeArguments) for p in self.parameters)
+        # An operator that takes any values, as calls do, sees distributed types and deals with them itself.
+        self._is_on_tensors = any(self._by_type)
         for key in (name, *aliases):
             if REGISTRY.setdefault(key, self) is not self:
                 raise ValueError(f"operator {key} is defined twice")
@@ -86,18 +93,26 @@ class Operator:
         self.library = run
         return run
 
+    def carrying_axes(self, axis_maps: Callable[..., AxisMaps]) -> Callable[..., AxisMaps]:
+        """Decorates `axis_maps(out, <the rule's parameters>)`, which says where sharded axes go; see `placement`."""
+        self.axis_maps = axis_maps
+        return axis_maps
+
     def call(
         self, args: Sequence[Any], keywords: Mapping[str, Any], known: dict[Any, ir.Type] | None = None
     ) -> ir.Call:
         """A typed call from a script's arguments. `known` remembers inferred types from call to call."""
+        ty_args: tuple[ir.Type, ...] = ()
+        if "ty_args" in keywords and self._is_on_tensors and not self._takes_types:
+            keywords = dict(keywords)
+            ty_args = as_types(keywords.pop("ty_args"))
         if self.adapt:
-            keywords = self.adapt(*args, **keywords)
+            keywords = self._adapted(self.adapt, args, keywords)
             args = keywords.pop("*", ())
         if (len(args) > self.positional and not self.variadic) or (keywords and not self._names.issuperset(keywords)):
             raise self._misfit(args, keywords)
         operands: list[ir.Expr] = []
         attrs: dict[str, Any] = {}
-        ty_args: tuple[ir.Type, ...] = ()
         given = min(len(args), self.positional)
         for index, (name, kind, default) in enumerate(self.parameters):
             value = args[index] if index < given else keywords.get(name, default)
@@ -118,6 +133,23 @@ class Operator:
             operands += [self.variadic.convert(value) for value in args[given:]]
         return self.typed(tuple(operands), attrs or None, ty_args, known)
 
+    def _adapted(
+        self, adapt: Callable[..., dict[str, Any]], args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        try:
+            return adapt(*args, **keywords)
+        except Mistake as mistake:
+            raise Mistake(f"R.{self.name}: {mistake.message}", mistake.hint, mistake.culprit) from None
+        except TypeError:
+            from inspect import signature
+
+            try:
+                signature(adapt).bind(*args, **keywords)
+            except TypeError as misfit:
+                hint = f"its parameters are: {', '.join(signature(adapt).parameters)}"
+                raise Mistake(f"R.{self.name}: {misfit}", hint) from None
+            raise
+
     def typed(
         self,
         args: tuple[ir.Expr, ...],
@@ -128,7 +160,7 @@ class Operator:
         """A call of converted arguments, with its type inferred."""
         if known is None or ty_args or self.variadic:
             return ir.Call(self.name, args, attrs, ty_args, self.infer(args, attrs, ty_args))
-        seen = [arg.ty if p.kind.view is tensor_type else arg for p, arg in zip(self.operands, args)]  # type: ignore[union-attr]
+        seen = [arg.ty if by_type and arg.ty is not ir.ANY else arg for by_type, arg in zip(self._by_type, args)]
         key = (self, *seen, *attrs.values()) if attrs else (self, *seen)
         ty = known.get(key)
         if ty is None:
@@ -139,9 +171,26 @@ class Operator:
         try:
             views = [p.kind.view(arg) for p, arg in zip(self.operands, args)]  # type: ignore[union-attr]
             views += [self.variadic.view(arg) for arg in args[len(views) :]] if self.variadic else []
-            return self.apply(self.rule, views, attrs, ty_args)  # type: ignore[no-any-return]
+            ty: ir.Type = self.apply(self.rule, views, attrs, ty_args)
+            if self._is_on_tensors and any(arg.ty.__class__ is ir.DTensorType for arg in args):
+                return self._distributed(ty, args, views, attrs)
+            if ty_args and not self._takes_types and isinstance(ty, ir.TensorType):
+                # TVM's passes record the device that they chose for a result in this way.
+                return ty.replace(vdevice=getattr(ty_args[0], "vdevice", None))
+            return ty
         except Mistake as mistake:
             raise Mistake(f"R.{self.name}: {mistake.message}", mistake.hint, mistake.culprit) from None
+
+    def _distributed(
+        self, ty: ir.Type, args: Sequence[ir.Expr], views: Sequence[Any], attrs: dict[str, Any] | None
+    ) -> ir.Type:
+        if isinstance(ty, ir.TupleType):
+            return ir.TupleType(tuple([self._distributed(field, args, views, attrs) for field in ty.fields]))
+        if not isinstance(ty, ir.TensorType):
+            return ty
+        if self.axis_maps:
+            return distributed(ty, args, self.apply(partial(self.axis_maps, ty), views, attrs))
+        return distributed(ty, args, aligned_axes(ty, views, attrs or {}))
 
     def apply(
         self,
@@ -185,6 +234,19 @@ class Operator:
         return Mistake(f"R.{self.name} takes {self.positional} positional arguments, got {len(args)}", signature)
 
 
+class Shorthand(Operator):
+    """A name for calls of other operators, which is all that the IR keeps. Its rule returns the outermost call."""
+
+    def typed(
+        self,
+        args: tuple[ir.Expr, ...],
+        attrs: dict[str, Any] | None = None,
+        ty_args: tuple[ir.Type, ...] = (),
+        known: dict[Any, ir.Type] | None = None,
+    ) -> ir.Call:
+        return self.apply(self.rule, args, attrs)  # type: ignore[no-any-return]
+
+
 def _parameters_of(rule: TypeRule) -> tuple[list[Parameter], Operand | None]:
     code = rule.__code__
     positional = code.co_varnames[: code.co_argcount]
@@ -198,3 +260,8 @@ def _parameters_of(rule: TypeRule) -> tuple[list[Parameter], Operand | None]:
 def operator(name: str, **options: Any) -> Callable[[TypeRule], Operator]:
     """Decorates a type rule to define the operator `R.<name>`; the options are those of `Operator`."""
     return lambda rule: Operator(name, rule, **options)
+
+
+def shorthand(name: str) -> Callable[[Callable[..., Any]], Operator]:
+    """Decorates a function of `Value`s and attributes that builds a call, to define `R.<name>` as that call."""
+    return lambda expand: Shorthand(name, expand)

@@ -22,10 +22,14 @@ from tvmscript.ops.values import (
 
 
 class Operand(NamedTuple):
-    """Kept in `Call.args`, unless left out. `view` gives what the type rule sees of it."""
+    """Kept in `Call.args`, unless left out. `view` gives what the type rule sees of it.
+
+    `by_type` says that the view follows from the operand's type alone, so that inference can be reused.
+    """
 
     convert: Callable[[Any], ir.Expr]
     view: Callable[[Any], Any] = lambda expr: expr
+    by_type: bool = False
 
 
 class Attribute(NamedTuple):
@@ -48,6 +52,8 @@ def _tensor(ty: ir.Type, expr: ir.Expr) -> ir.TensorType:
     if isinstance(ty, ir.DTensorType):
         return ty.tensor
     if not isinstance(ty, ir.TensorType):
+        if isinstance(expr, ir.MetadataRef):
+            return ir.TensorType()
         hint = "make a scalar into a tensor with R.const" if isinstance(expr, ir.IntImm | ir.FloatImm) else None
         raise Mistake(f"expected a tensor, got {ty.script()}", hint, expr)
     return ty
@@ -56,7 +62,29 @@ def _tensor(ty: ir.Type, expr: ir.Expr) -> ir.TensorType:
 def _tensor_types(expr: ir.Expr) -> tuple[ir.TensorType, ...]:
     if not isinstance(expr.ty, ir.TupleType):
         raise expected("a tuple of tensors", expr)
+    if not expr.ty.fields:
+        raise Mistake("expected at least one tensor, got an empty tuple", culprit=expr)
+    if isinstance(expr, ir.Tuple):
+        return tuple([tensor_type(field) for field in expr.fields])
     return tuple([_tensor(field, expr) for field in expr.ty.fields])
+
+
+def _tensor_or_scalar_type(expr: ir.Expr) -> ir.TensorType | ir.PrimType:
+    return expr.ty if isinstance(expr.ty, ir.PrimType) else tensor_type(expr)
+
+
+def _as_scalar(value: Any) -> ir.Expr:
+    scalar = as_value(value)
+    if not isinstance(scalar.ty, ir.PrimType):
+        raise expected("a number or a scalar expression", value)
+    return scalar
+
+
+def _as_integer(value: Any) -> ir.Expr:
+    scalar = _as_scalar(value)
+    if not scalar.ty.is_integer:
+        raise expected("an integer", value)
+    return scalar
 
 
 def _checked_shape(expr: ir.Expr) -> ir.Expr:
@@ -79,13 +107,25 @@ def as_ints(value: Any) -> tuple[int, ...]:
     return tuple([as_int(item) for item in as_sequence(value)])
 
 
+def as_types(value: Any) -> tuple[ir.Type, ...]:
+    return tuple([as_type(item) for item in as_sequence(value)])
+
+
+def as_optional_dtype(value: Any) -> str | None:
+    return None if value is None else as_dtype(value)
+
+
 def as_dtype(value: Any) -> str:
     return as_prim_type(value).dtype
 
 
-Tensor = Annotated[ir.TensorType, Operand(as_value, tensor_type)]
-OptionalTensor = Annotated[ir.TensorType | None, Operand(as_value, tensor_type)]
-Tensors = Annotated[tuple[ir.TensorType, ...], Operand(as_value, _tensor_types)]
+Tensor = Annotated[ir.TensorType, Operand(as_value, tensor_type, by_type=True)]
+OptionalTensor = Annotated[ir.TensorType | None, Operand(as_value, tensor_type, by_type=True)]
+Tensors = Annotated[tuple[ir.TensorType, ...], Operand(as_tuple, _tensor_types)]
+TensorOrScalar = Annotated[ir.TensorType | ir.PrimType, Operand(as_value, _tensor_or_scalar_type, by_type=True)]
+Scalar = Annotated[ir.Expr, Operand(_as_scalar)]
+Integer = Annotated[ir.Expr, Operand(_as_integer)]
+OptionalInteger = Annotated[ir.Expr | None, Operand(_as_integer)]
 Shape = Annotated[ir.Expr, Operand(as_shape, _checked_shape)]
 Value = Annotated[ir.Expr, Operand(as_value)]
 OptionalValue = Annotated[ir.Expr | None, Operand(as_value)]
@@ -93,7 +133,7 @@ Values = Annotated[ir.Expr, Operand(as_tuple)]
 Callee = Annotated[ir.Expr, Operand(as_callee)]
 
 Int = Annotated[int, Attribute(as_int)]
-OptionalInt = Annotated[int | None, Attribute(as_int)]
+OptionalInt = Annotated[int | None, Attribute(lambda value: None if value is None else as_int(value))]
 Ints = Annotated[tuple[int, ...], Attribute(as_ints)]
 OptionalInts = Annotated[tuple[int, ...] | None, Attribute(as_ints)]
 Float = Annotated[float, Attribute(as_float)]
@@ -101,8 +141,6 @@ Flag = Annotated[bool, Attribute(as_flag)]
 Text = Annotated[str, Attribute(as_text)]
 OptionalText = Annotated[str | None, Attribute(as_text)]
 DType = Annotated[str, Attribute(as_dtype)]
-OptionalDType = Annotated[str | None, Attribute(as_dtype)]
+OptionalDType = Annotated[str | None, Attribute(as_optional_dtype)]
 
-Types = Annotated[
-    tuple[ir.Type, ...], TypeArguments(lambda value: tuple([as_type(item) for item in as_sequence(value)]))
-]
+Types = Annotated[tuple[ir.Type, ...], TypeArguments(as_types)]

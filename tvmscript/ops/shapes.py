@@ -6,15 +6,17 @@ from collections.abc import Sequence
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import is_constant
+from tvmscript.nodes.arithmetic import binary, is_constant
+from tvmscript.ops.relations import dims_of
 from tvmscript.symbolic import provably_equal
 
 Dims = tuple[ir.Expr, ...]
+ZERO, ONE = ir.IntImm(0, ir.INT64), ir.IntImm(1, ir.INT64)
 
 
 def written(dims: Sequence[ir.Expr]) -> str:
     """A shape as messages show it."""
-    return ir.TensorType(tuple(dims)).script().removeprefix("R.Tensor(")[:-1]
+    return ir.TensorType(tuple(dims)).script().splitlines()[-1].removeprefix("R.Tensor(")[:-1]
 
 
 def axis_of(axis: int, ndim: int) -> int:
@@ -24,10 +26,26 @@ def axis_of(axis: int, ndim: int) -> int:
     return axis % ndim
 
 
-def common_dtype(a: ir.TensorType, b: ir.TensorType) -> str | None:
-    if a.dtype and b.dtype and a.dtype != b.dtype:
-        raise Mistake(f"the dtypes {a.dtype} and {b.dtype} differ", "convert one operand with R.astype")
-    return a.dtype and b.dtype
+def common_dtype(*tensors: ir.TensorType) -> str | None:
+    """The dtype of all of `tensors`; unknown if that of any is."""
+    known = [tensor.dtype for tensor in tensors if tensor.dtype]
+    for dtype in known:
+        if dtype != known[0]:
+            raise Mistake(f"the dtypes {known[0]} and {dtype} differ", "convert one operand with R.astype")
+    return known[0] if len(known) == len(tensors) else None
+
+
+def common_rank(*tensors: ir.TensorType) -> int:
+    ranks = sorted({tensor.ndim for tensor in tensors} - {-1})
+    if len(ranks) > 1:
+        raise Mistake(f"the operands must have one number of dimensions, got {ranks[0]} and {ranks[1]}")
+    return ranks[0] if ranks else -1
+
+
+def agreed_vdevice(*tensors: ir.TensorType) -> ir.VDevice | None:
+    """The device of those tensors that have one, unless they differ."""
+    devices = [tensor.vdevice for tensor in tensors if tensor.vdevice]
+    return devices[0] if devices and all(ir.same(device, devices[0]) for device in devices) else None
 
 
 def common_vdevice(*tensors: ir.TensorType) -> ir.VDevice | None:
@@ -49,3 +67,35 @@ def broadcast(a: Dims, b: Dims) -> Dims | None:
             known = False
         result.append(y if is_constant(x, 1) else x)
     return tuple(result) if known else None
+
+
+def broadcast_type(tensors: Sequence[ir.TensorType], dtype: str | None, vdevice: ir.VDevice | None) -> ir.TensorType:
+    """The type of a tensor that has the shape to which `tensors` broadcast."""
+    first = tensors[0]
+    shape = first.shape
+    for tensor in tensors[1:]:
+        if tensor.shape is not shape:
+            mine, theirs = shape if isinstance(shape, tuple) else dims_of(first) if shape else None, dims_of(tensor)
+            shape = None if mine is None or theirs is None else broadcast(mine, theirs)
+    ranks = [tensor.ndim for tensor in tensors]
+    rank = -1 if -1 in ranks else max(ranks)
+    # Handing on an operand's own type keeps down the number of distinct ones to parse, infer and print.
+    if (shape, dtype, rank, vdevice) == (first.shape, first.dtype, first.ndim, first.vdevice):
+        return first
+    return ir.TensorType(shape, dtype, rank, vdevice)
+
+
+def with_shape(shape: ir.Expr, dtype: str | None, vdevice: ir.VDevice | None = None) -> ir.TensorType:
+    """The type of a tensor whose shape is the value `shape`."""
+    return ir.TensorType(shape.values if isinstance(shape, ir.ShapeExpr) else shape, dtype, shape.ty.ndim, vdevice)
+
+
+def product(sizes: Sequence[ir.Expr]) -> ir.Expr:
+    total: ir.Expr = ONE
+    for size in sizes:
+        total = binary(ir.Mul, total, size)
+    return total
+
+
+def ceildiv(a: ir.Expr, b: ir.Expr | int) -> ir.Expr:
+    return (a + b - 1) // b

@@ -1,0 +1,113 @@
+"""Operators that make a larger tensor from several, or from copies of one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Mistake
+from tvmscript.ops.nn.arrays import replaced
+from tvmscript.ops.nn.checks import require_choice, require_rank, shaped
+from tvmscript.ops.operator import operator
+from tvmscript.ops.parameters import Int, Ints, OptionalInt, Tensor, Tensors, Text
+from tvmscript.ops.shapes import ONE, ZERO, Dims, agreed_vdevice, axis_of, common_dtype, common_rank, product, written
+from tvmscript.ops.values import as_size
+from tvmscript.symbolic import provably_different, provably_equal, simplify
+
+
+def _matching_shapes(tensors: Sequence[ir.TensorType], free_axis: int | None) -> list[Dims] | None:
+    """The tensors' shapes, if they are known to agree on every axis but `free_axis`."""
+    shapes = [tensor.dims for tensor in tensors if tensor.dims is not None]
+    is_known = len(shapes) == len(tensors)
+    for shape in shapes[1:]:
+        for axis, (a, b) in enumerate(zip(shapes[0], shape)):
+            if axis != free_axis and not provably_equal(a, b):
+                if provably_different(a, b):
+                    raise Mistake(f"the shapes {written(shapes[0])} and {written(shape)} differ along axis {axis}")
+                is_known = False
+    return shapes if is_known else None
+
+
+@operator("concat")
+def concat(tensors: Tensors, axis: OptionalInt = 0) -> ir.Type:
+    """Join tensors along an axis; with None, join vectors."""
+    rank = common_rank(*tensors, *([ir.TensorType(rank=1)] if axis is None else []))
+    shape = None
+    if rank != -1:
+        at = axis_of(axis or 0, rank)
+        if shapes := _matching_shapes(tensors, at):
+            sizes = [dims[at] for dims in shapes]
+            are_alike = all(ir.same(size, sizes[0]) for size in sizes)
+            shape = tuple(replaced(shapes[0], [at], [sizes[0] * len(sizes) if are_alike else sum(sizes, ZERO)]))
+    if len(tensors) == 1:
+        return tensors[0]
+    return ir.TensorType(shape, common_dtype(*tensors), rank, agreed_vdevice(*tensors))
+
+
+concat.in_library(lambda np, tensors, axis: np.concatenate(tensors, axis))
+
+
+@operator("stack")
+def stack(tensors: Tensors, axis: OptionalInt = 0) -> ir.Type:
+    """Join tensors of one shape along a new axis."""
+    rank, shape = common_rank(*tensors), None
+    if rank != -1:
+        rank += 1
+        at = axis_of(axis or 0, rank)
+        if shapes := _matching_shapes(tensors, None):
+            shape = (*shapes[0][:at], as_size(len(tensors)), *shapes[0][at:])
+    return ir.TensorType(shape, common_dtype(*tensors), rank, agreed_vdevice(*tensors))
+
+
+stack.in_library(lambda np, tensors, axis: np.stack(tensors, axis or 0))
+
+
+def _require_counts(*repeats: int) -> None:
+    if min(repeats, default=0) < 0:
+        raise Mistake(f"`repeats` cannot be negative, got {min(repeats)}")
+
+
+@operator("repeat")
+def repeat(data: Tensor, repeats: Int, axis: OptionalInt = None) -> ir.Type:
+    """Repeat each element in its place, along an axis or in row-major order."""
+    _require_counts(repeats)
+    if axis is None:
+        return shaped(data, None if data.dims is None else [simplify(product(data.dims) * repeats)], 1)
+    at = -1 if data.ndim == -1 else axis_of(axis, data.ndim)
+    if data.dims is None:
+        return data if repeats == 1 else shaped(data, None, data.ndim)
+    return shaped(data, replaced(data.dims, [at], [simplify(data.dims[at] * repeats)]), data.ndim)
+
+
+repeat.in_library(lambda np, data, repeats, axis: data.repeat(repeats, axis))
+
+
+@operator("tile")
+def tile(data: Tensor, repeats: Ints) -> ir.Type:
+    """Repeat the whole tensor so many times along each of its last axes."""
+    _require_counts(*repeats)
+    rank = -1 if data.ndim == -1 else max(data.ndim, len(repeats))
+    if data.dims is None:
+        return data if rank == data.ndim != -1 and set(repeats) <= {1} else shaped(data, None, rank)
+    sizes = (ONE,) * (rank - data.ndim) + data.dims
+    kept = rank - len(repeats)
+    return shaped(data, [*sizes[:kept], *[simplify(size * count) for size, count in zip(sizes[kept:], repeats)]], rank)
+
+
+tile.in_library(lambda np, data, repeats: np.tile(data, repeats))
+
+
+@operator("meshgrid")
+def meshgrid(tensors: Tensors, indexing: Text = "ij") -> ir.Type:
+    """Each vector spread over the grid that all span; "xy" swaps the grid's first two axes."""
+    require_choice("indexing", indexing, ("ij", "xy"))
+    sizes = [size for tensor in tensors for size in require_rank(tensor, "tensors", 1) or ()]
+    if indexing == "xy":
+        sizes[:2] = reversed(sizes[:2])
+    shape = tuple(sizes) if len(sizes) == len(tensors) else None
+    grid = ir.TensorType(shape, common_dtype(*tensors), len(tensors), agreed_vdevice(*tensors))
+    return ir.TupleType((grid,) * len(tensors))
+
+
+@meshgrid.in_library
+def _meshgrid(np: Any, tensors: Sequence[Any], indexing: str) -> Any:
+    return tuple(np.meshgrid(*tensors, indexing=indexing))

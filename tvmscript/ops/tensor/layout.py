@@ -1,0 +1,111 @@
+"""Moving elements to the places that an index map gives."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
+
+from tvmscript import nodes as ir
+from tvmscript.errors import Mistake
+from tvmscript.nodes.arithmetic import as_scalar, cast, constant
+from tvmscript.ops.kernels import Array, Stored, loop_nest
+from tvmscript.ops.nn.checks import shaped, shown
+from tvmscript.ops.operator import operator
+from tvmscript.ops.parameters import Attribute, Tensor, tensor_type
+from tvmscript.ops.relations import dims_of
+from tvmscript.ops.shapes import ZERO
+from tvmscript.ops.values import as_sequence, as_size, as_value, expected
+from tvmscript.symbolic import bounds, provably_at_most, simplify
+
+
+class _Reach(NamedTuple):
+    """The values of an index. `extent` leaves room for whole tiles, and so can go past `high`."""
+
+    low: ir.Expr
+    high: ir.Expr
+    extent: ir.Expr
+
+
+def _tight(low: ir.Expr, high: ir.Expr) -> _Reach:
+    return _Reach(low, high, high + 1)
+
+
+def _reach(index: ir.Expr, extents: Mapping[ir.Var, ir.Expr]) -> _Reach:
+    def is_fixed(part: ir.Expr) -> bool:
+        return not any(var in extents for var in ir.variables_in(part))
+
+    match index:
+        case _ if is_fixed(index):
+            return _tight(as_size(index), as_size(index))
+        case ir.Var():
+            return _Reach(ZERO, extents[index] - 1, extents[index])
+        case ir.Cast():
+            return _reach(index.value, extents)
+        case ir.FloorMod(_, divisor) if is_fixed(divisor):
+            return _Reach(ZERO, as_size(divisor) - 1, as_size(divisor))
+        case ir.FloorDiv(dividend, divisor) if is_fixed(divisor):
+            low, high, extent = _reach(dividend, extents)
+            return _Reach(low // divisor, high // divisor, (extent + divisor - 1) // divisor)
+        case ir.Mul(part, factor) if is_fixed(factor) and not provably_at_most(factor, ZERO):
+            return _Reach(*[limit * factor for limit in _reach(part, extents)])
+        case ir.Mul(factor, part) if is_fixed(factor) and not provably_at_most(factor, ZERO):
+            return _Reach(*[limit * factor for limit in _reach(part, extents)])
+        case ir.Add(left, right):
+            a, b = _reach(left, extents), _reach(right, extents)
+            total = _tight(a.low + b.low, a.high + b.high)
+            roomy = [part.extent for part in (a, b) if provably_at_most(total.extent, part.extent)]
+            return total._replace(extent=roomy[0]) if roomy else total
+        case ir.Sub(left, right):
+            a, b = _reach(left, extents), _reach(right, extents)
+            return _tight(a.low - b.high, a.high - b.low)
+    ranges = {var: (0, bounds(extent)[1] - 1) for var, extent in extents.items()}
+    least, most = bounds(index, ranges)
+    if most - least == float("inf"):
+        raise Mistake(f"cannot tell how far the index {shown(index)} reaches")
+    return _tight(as_size(int(least)), as_size(int(most)))
+
+
+def _as_index_map(value: Any) -> ir.IndexMap:
+    if not isinstance(value, ir.IndexMap):
+        raise expected("a lambda or a T.index_map", value)
+    return value
+
+
+def _arguments(x: Any, index_map: Any, pad_value: Any = None) -> dict[str, Any]:
+    dtype = tensor_type(as_value(x)).dtype
+    if dtype and isinstance(pad_value, int | float):
+        pad_value = constant(pad_value, ir.prim_type(dtype))
+    return {"*": (x, index_map, pad_value)}
+
+
+@operator("layout_transform", adapt=_arguments)
+def layout_transform(
+    x: Tensor,
+    index_map: Annotated[ir.IndexMap, Attribute(_as_index_map)],
+    pad_value: Annotated[ir.Expr | None, Attribute(lambda value: as_scalar(value, ir.INT64))] = None,
+) -> ir.Type:
+    """Move each element to where `index_map` sends it; other places hold `pad_value`, or 0."""
+    params, indices = index_map.mapping.params, as_sequence(index_map.mapping.body)
+    if pad_value and x.dtype not in (None, pad_value.ty.dtype):
+        raise Mistake(f"`pad_value` must have dtype {x.dtype}, got {pad_value.ty.dtype}")
+    if x.ndim not in (-1, len(params)):
+        raise Mistake(f"the index map takes {len(params)} indices, but `x` has {x.ndim} dimensions")
+    if (dims := dims_of(x)) is None:
+        return shaped(x, None, len(indices))
+    extents = dict(zip(params, dims))
+    return shaped(x, [simplify(_reach(index, extents).extent) for index in indices], len(indices))
+
+
+@layout_transform.lowering
+def _layout_transform(out: Any, x: Array, index_map: ir.IndexMap, pad_value: ir.Expr | None) -> Array:
+    params, indices = index_map.mapping.params, as_sequence(index_map.mapping.body)
+
+    def fill(buffer: ir.Buffer) -> ir.Body:
+        def pad(*at: ir.Expr) -> tuple[None, ir.Body]:
+            return None, (ir.BufferStore(buffer, at, pad_value or constant(0, x.ty)),)
+
+        def move(*at: ir.Expr) -> tuple[None, ir.Body]:
+            places = ir.substitute(indices, {param: cast(index, param.ty) for param, index in zip(params, at)})
+            return None, (ir.BufferStore(buffer, tuple([as_size(place) for place in places]), x[at]),)
+
+        return loop_nest("pad", "S" * out.ndim, out.shape, pad) + loop_nest("move", "S" * x.ndim, x.shape, move)
+
+    return Stored(out.shape, x.ty, "transformed", fill)
