@@ -103,3 +103,7 @@ def test_a_region_holds_every_access():
                 for load in ir.walk(branch.then_body):
                     if isinstance(load, ir.BufferLoad):
                         assert start <= value_of(load.indices[0], values) < start + extent, function.script()
+
+
+def test_a_view_declared_inside_counts_as_all_of_its_source():
+    assert regions('V = T.decl_buffer((4,), "float32", data=A.data)\nB[vi] = V[k]') == ("A[0:128]", "B[vi]")

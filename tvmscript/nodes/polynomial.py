@@ -96,10 +96,10 @@ class Polynomials:
         return self._key(value)
 
     def expr(self, terms: Terms, ty: PrimType) -> Expr:
-        """The sum of `terms`: those that are added, then those that are subtracted, then the constant."""
+        """The sum of `terms`: in TVM's order: the heaviest first, and what is subtracted last."""
         total: Expr | None = None
         offset = terms.get((), 0)
-        for monomial, coefficient in sorted(terms.items(), key=lambda term: term[1] < 0):
+        for monomial, coefficient in sorted(terms.items(), key=lambda term: -term[1]):
             if not monomial:
                 continue
             product = cast(self.atoms[monomial[0]], ty)
@@ -109,7 +109,8 @@ class Polynomials:
             if coefficient > 0:
                 total = Add(total, product) if total else product
             else:
-                total, offset = (total, offset) if total else (IntImm(offset, ty), 0)
+                if total is None or offset > 0:
+                    total, offset = Add(total, IntImm(offset, ty)) if total else IntImm(offset, ty), 0
                 total = Sub(total, product)
         if total is None:
             return IntImm(offset, ty)

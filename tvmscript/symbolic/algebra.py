@@ -105,7 +105,7 @@ class Algebra:
         low, high = quotient_bounds(rest.bounds, divisor)
         if low == high:
             return whole.shifted(int(low))
-        if step := _step(rest, divisor):
+        if (step := _step(rest, divisor)) and (self.for_proof or 0 <= rest.offset < step):
             return whole.add(self._quotient(rest.split(step)[0], divisor // step))
         atom, weight = rest.term
         if atom and weight == 1 and atom.is_digits and (combined := atom.divisor * divisor) <= _MAX_DIVISOR:

@@ -30,6 +30,7 @@ class _Collector(Intervals):
         self.own = set(block.alloc_buffers)
         self.changing.update(self.own, [match.buffer for match in block.match_buffers])
         self.windows = {match.buffer: match.source for match in block.match_buffers}
+        self.views: dict[ir.Buffer, ir.Buffer] = {}
         self.reads: Accesses = {}
         self.writes: Accesses = {}
 
@@ -45,7 +46,9 @@ class _Collector(Intervals):
             buffer, box = source.buffer, [self.of(outer.min) for outer in source.ranges[:skipped]]
             for outer, part in zip(source.ranges[skipped:], inner):
                 box.append(self.covering(binary(ir.Add, outer.min, part.min), part.extent))
-        if buffer not in self.own:
+        if buffer in self.views:
+            self.record(accesses, self.views[buffer], [EVERYTHING] * len(self.views[buffer].shape))
+        elif buffer not in self.own:
             accesses.setdefault(buffer, []).append(box)
 
     def visit(self, item: Any) -> None:
@@ -100,7 +103,11 @@ class _Collector(Intervals):
             case ir.AllocBuffer(buffer) | ir.DeclBuffer(buffer):
                 self.own.add(buffer)
                 self.changing.add(buffer)
-                self.visit((buffer.shape, getattr(item, "data", None)))
+                self.visit(buffer.shape)
+                if isinstance(data := getattr(item, "data", None), ir.BufferData):
+                    self.views[buffer] = data.buffer
+                else:
+                    self.visit(data)
             case ir.BufferData(buffer):
                 self._record_whole(buffer, _READS | _WRITES)
             case ir.BufferRegion():

@@ -112,6 +112,8 @@ class KernelChecker:
             return
         self._reported.add(var)
         name, place = var.name, mention(span, var.name)
+        if isinstance(var, ir.Buffer) and self.findings.release.one_language:
+            return
         if var in self.visible:
             block = self._blocks[-1]
             axis = next((axis.var.name for axis in block.axes if axis.value is var), None)
@@ -129,7 +131,7 @@ class KernelChecker:
             hint = "a symbolic size gets its value from a parameter's shape, and a thread from T.launch_thread"
             is_checked = not self.findings.release.loosely_checked
             self.findings.add(f"`{name}` is declared, but nothing gives it a value", place, hint, refused=is_checked)
-        elif not self.findings.release.one_language:
+        else:
             hint = "allocate it with T.alloc_buffer, or put it over existing memory with T.decl_buffer(..., data=...)"
             self.findings.add(f"the buffer `{name}` is not declared", place, hint)
 
