@@ -105,7 +105,7 @@ class Algebra:
         low, high = quotient_bounds(rest.bounds, divisor)
         if low == high:
             return whole.shifted(int(low))
-        if (step := _step(rest, divisor)) and (self.for_proof or 0 <= rest.offset < step):
+        if (step := _step(rest, divisor)) and (self.for_proof or 0 <= rest.offset < divisor):
             return whole.add(self._quotient(rest.split(step)[0], divisor // step))
         atom, weight = rest.term
         if atom and weight == 1 and atom.is_digits and (combined := atom.divisor * divisor) <= _MAX_DIVISOR:
@@ -225,13 +225,18 @@ class Algebra:
             if rest.terms and len(merged.terms) <= len(rest.terms):
                 return merged
         for other, other_weight in rest.terms.items():
-            if not other.is_digits or other.operands[0].terms != base.terms:
+            if not other.is_digits:
                 continue
-            others, shift = rest.plus(Form({other: other_weight}), -1), base.offset - other.operands[0].offset
-            if not shift and other.modulus == divisor and other_weight * divisor == weight * other.divisor:
+            others, other_base = rest.plus(Form({other: other_weight}), -1), other.operands[0]
+            is_next = other.modulus == divisor and other_weight * divisor == weight * other.divisor
+            if is_next and other_base.key == base.key:
                 return others.add(self._digits(base, other.divisor, atom.modulus), other_weight)
-            if weight == 1 == -other_weight and divisor == other.divisor and atom.modulus == other.modulus == inf:
-                return others.add(self._quotient(self._remainder(other.operands[0], divisor).shifted(shift), divisor))
+            # (x + c) // d - x // d depends only on x % d.
+            if weight == 1 == -other_weight and atom.modulus == other.modulus == inf and divisor % other.divisor == 0:
+                start = other_base.times(divisor // other.divisor)
+                if start.terms == base.terms:
+                    gap = self._remainder(start, divisor).shifted(base.offset - start.offset)
+                    return others.add(self._quotient(gap, divisor))
         return None
 
     def _merged_choice(self, atom: Atom, weight: int, rest: Form) -> Form | None:

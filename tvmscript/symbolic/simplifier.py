@@ -102,7 +102,9 @@ class Simplifier(Algebra):
         if (choice := _choice(expr)) and isinstance(condition := self._other(choice[0])[0], ir.IntImm):
             return self.form(choice[1] if condition.value else choice[2])
         if expr.__class__ is ir.Select:
-            return self.choice(self._other(expr.condition)[0], self._operand(expr.true_value), self._operand(expr.false_value))
+            return self.choice(
+                self._other(expr.condition)[0], self._operand(expr.true_value), self._operand(expr.false_value)
+            )
         built, key = self._rebuilt(expr)
         if built.__class__ is ir.IntImm:
             return number(built.value)
