@@ -1,0 +1,254 @@
+"""Pairing the statements of two versions of a function. Strong evidence is used first, and names come last."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from tvmscript import nodes as ir
+from tvmscript.compare.matching.outline import Outline, Statement, operator_of
+from tvmscript.compare.matching.scaffolding import Scaffolding, pair
+from tvmscript.compare.sequences import align, longest_rise, unique_pairs
+
+# These are known by what they hold or by their uses, since many of them look alike.
+_SCAFFOLDING = frozenset(
+    {"parameter", "result", "axis", "buffer", "loop", "dataflow block", "thread launch", "attribute scope"}
+)
+_NAMES_THAT_MUST_AGREE = 0.9
+_FUSED_BINDINGS = 48
+
+Key = Callable[[Statement], Hashable]
+
+
+def in_order(old: Outline) -> list[Statement]:
+    """The most paired statements that keep their order. The others have moved."""
+    paired = [statement for statement in old.statements if statement.partner]
+    return [paired[index] for index in longest_rise([statement.partner.index for statement in paired])]  # type: ignore[union-attr]
+
+
+class Alignment:
+    """Sets each statement's `partner`. `renames` gives the new name of each function of the old module."""
+
+    def __init__(self, old: Outline, new: Outline, renames: Mapping[str, Any]) -> None:
+        self.old, self.new, self.renames = old, new, renames
+        self.sides = [[item for item in side.statements[1:] if item.noun not in _SCAFFOLDING] for side in (old, new)]
+
+    def run(self) -> None:
+        pair(self.old.root, self.new.root)
+        self._pair_parameters()
+        scaffolding = Scaffolding(self.old)
+        scaffolding.pair_results(self.old.root)
+        contexts = [_contexts(side) for side in self.sides]
+        for i, j in align(*contexts):
+            pair(self.sides[0][i], self.sides[1][j])
+        self._follow_inputs()
+        if all(self._unpaired()):
+            self._follow_uses(lambda a, b: a.shape == b.shape)
+            self._pair_moved(contexts)
+            self._fill_gaps(self._unpaired(), lambda item: item.shape, self._operation)
+            self._follow_replacements()
+        scaffolding.pair_all()
+        self._follow_inputs()
+        rest = [[item for item in side.statements if not item.partner] for side in (self.old, self.new)]
+        if all(rest):
+            self._fill_gaps(self._loose(rest), lambda item: item.shape, lambda item: item.family)
+            scaffolding.pair_all()
+
+    def _unpaired(self) -> list[list[Statement]]:
+        return [[item for item in side if not item.partner] for side in self.sides]
+
+    def _loose(self, rest: list[list[Statement]]) -> list[list[Statement]]:
+        """Those of the unpaired statements about which neither their uses nor their contents have had a say."""
+        loose = []
+        for outline, side in zip((self.old, self.new), rest):
+            tied = {used for item in outline.statements if item.partner for used in item.inputs}
+            for item in reversed(outline.statements):
+                if item.parent and (item.partner or item in tied):
+                    tied.add(item.parent)
+                if item in tied and not item.partner:
+                    tied.update(item.inputs)
+            loose.append([item for item in side if item not in tied and not item.is_member])
+        return loose
+
+    def _operation(self, statement: Statement) -> Hashable:
+        if statement.children is not None:
+            return statement
+        names = self.renames if self._is_old(statement) else {}
+        target = statement.inputs[0] if statement.noun == "store" and statement.inputs else None
+        callee = names.get(statement.callees[0], statement.callees[0]) if statement.callees else None
+        return operator_of(statement), callee, target and _identity(target)
+
+    def _is_old(self, statement: Statement) -> bool:
+        return self.old.statements[statement.index : statement.index + 1] == [statement]
+
+    def _pair_parameters(self) -> None:
+        """By position or by name, whichever their types and first uses bear out. Else it is left to their uses."""
+        olds, news = ([s for s in side.root.children or () if s.noun == "parameter"] for side in (self.old, self.new))
+        names = [[item.node.name for item in side] for side in (olds, news)]
+        by_position = list(zip(olds, news)) if len(olds) == len(news) else []
+        chosen = by_position
+        if names[0] != names[1] and (by_name := [(olds[i], news[j]) for i, j in unique_pairs(*names)]):
+            first_uses = {
+                used: (item.shape, slot)
+                for side in (self.old, self.new)
+                for item in reversed(side.statements)
+                for slot, used in enumerate(item.inputs)
+            }
+
+            def agreeing(pairs: list[tuple[Statement, Statement]]) -> int:
+                return sum([(a.shape, first_uses.get(a)) == (b.shape, first_uses.get(b)) for a, b in pairs])
+
+            if agreeing(by_position) < agreeing(by_name) >= _NAMES_THAT_MUST_AGREE * len(by_name):
+                chosen = by_name
+        for a, b in chosen:
+            pair(a, b)
+
+    def _follow_inputs(self) -> None:
+        """Pair statements that do the same to the same inputs, even if their order has given them other partners."""
+        doubtful = {item for item in self.sides[1] if not _is_settled(item.partner)}
+        if not doubtful:
+            return
+        waiting: dict[Hashable, deque[Statement]] = defaultdict(deque)
+        for item in self.sides[1]:
+            waiting[item.shape, *item.inputs].append(item)
+        for item in self.sides[0]:
+            if item.partner and (item.noun != "binding" or _is_settled(item)):
+                continue
+            candidates = waiting.get((item.shape, *[used.partner for used in item.inputs]))
+            while candidates and (rival := candidates[0].partner) and (item.noun != "binding" or _is_settled(rival)):
+                candidates.popleft()
+            if candidates:
+                for loser in (item.partner, candidates[0].partner):
+                    if loser:
+                        loser.partner = None
+                pair(item, candidates.popleft())
+
+    def _follow_uses(self, is_alike: Callable[[Statement, Statement], bool]) -> None:
+        """Pair the bindings that feed the same operand of two partners."""
+        for item in reversed(self.old.statements):
+            if item.partner and len(item.inputs) == len(item.partner.inputs):
+                for a, b in zip(item.inputs, item.partner.inputs):
+                    if _is_free(a) and _is_free(b) and is_alike(a, b):
+                        pair(a, b)
+
+    def _pair_moved(self, contexts: list[list[Hashable]]) -> None:
+        olds, news = (
+            [(item, context) for item, context in zip(*side) if not item.partner] for side in zip(self.sides, contexts)
+        )
+        for i, j in unique_pairs([context for _, context in olds], [context for _, context in news]):
+            pair(olds[i][0], news[j][0])
+
+    def _fill_gaps(self, unpaired: Sequence[list[Statement]], *keys: Key) -> None:
+        """Line up what is left between each two pairs that kept their order, by each key in turn."""
+        for key in keys:
+            anchors = in_order(self.old)
+            olds, news = _by_gap(unpaired[0], anchors), _by_gap(unpaired[1], [item.partner for item in anchors])
+            for gap in olds.keys() & news.keys():
+                for i, j in align([key(item) for item in olds[gap]], [key(item) for item in news[gap]]):
+                    pair(olds[gap][i], news[gap][j])
+
+    def _follow_replacements(self) -> None:
+        """Pair bindings that hold the same value but compute it differently, as after legalising or fusing."""
+        values = _value_marks(self.old) | _value_marks(self.new)
+        for item in reversed(self.old.statements):
+            if not (partner := item.partner):
+                continue
+            for one, other in ((partner, item), (item, partner)):
+                for used in filter(_is_free, one.inputs):
+                    for candidate in _free_ancestors(other):
+                        if values[candidate] == values[used] and pair(candidate, used):
+                            break
+            if len(item.inputs) == len(partner.inputs):
+                for a, b in zip(item.inputs, partner.inputs):
+                    if _is_free(a) and _is_free(b):
+                        pair(a, b)
+
+
+def _is_free(statement: Statement) -> bool:
+    return statement.partner is None and statement.noun == "binding"
+
+
+def _is_settled(statement: Statement | None) -> bool:
+    if statement is None or (partner := statement.partner) is None:
+        return False
+    return [used.partner for used in statement.inputs] == partner.inputs and statement.shape == partner.shape
+
+
+def _identity(statement: Statement) -> int:
+    """A number on which partners agree; without a partner, on which statements of one shape do."""
+    return id(statement) + id(statement.partner) if statement.partner else statement.shape
+
+
+def _contexts(statements: list[Statement]) -> list[Hashable]:
+    """The shape of each statement, with those of its inputs and of a block that it stands in."""
+    return [
+        (
+            item.shape,
+            item.parent.shape if item.parent.noun == "block" else 0,  # type: ignore[union-attr]
+            *[_identity(used) if used.partner else used.shape for used in item.inputs],
+        )
+        for item in statements
+    ]
+
+
+def _by_gap(statements: list[Statement], anchors: Sequence[Any]) -> dict[int, list[Statement]]:
+    gaps, gap = defaultdict(list), 0
+    for item in statements:
+        while gap < len(anchors) and anchors[gap].index < item.index:
+            gap += 1
+        if not item.partner:
+            gaps[gap].append(item)
+    return gaps
+
+
+def _value_marks(outline: Outline) -> dict[Statement, Hashable]:
+    """What a rewrite keeps of each value: its type, and a sample of the parameters that it is computed from."""
+    reach: dict[Statement, tuple[int, int]] = {}
+    marks: dict[Statement, Hashable] = {}
+    types: dict[ir.Type, int] = {}
+    for item in outline.statements:
+        if item.noun == "parameter" and item.partner:
+            rank = item.index + item.partner.index
+            reach[item] = rank, hash((rank,))
+        elif sources := [reach[used] for used in item.inputs if used in reach]:
+            reach[item] = sources[0] if len(sources) == 1 else (max(sources)[0], min([mix for _, mix in sources]))
+        if _is_free(item):
+            ty = item.node.var.ty
+            if ty not in types:
+                types[ty] = outline.shapes.apart(ty)[0]
+            marks[item] = types[ty], reach.get(item)
+    return marks
+
+
+def _free_ancestors(statement: Statement) -> list[Statement]:
+    """The nearest unpaired bindings from which a statement is computed."""
+    found = dict.fromkeys(filter(_is_free, statement.inputs[:_FUSED_BINDINGS]))
+    queue = list(found)
+    for item in queue:
+        if len(queue) >= _FUSED_BINDINGS:
+            break
+        for used in item.inputs[:_FUSED_BINDINGS]:
+            if used not in found and _is_free(used):
+                found[used] = None
+                queue.append(used)
+    return queue
+
+
+def pair_free_variables(old: Outline, new: Outline) -> dict[Any, Any]:
+    """Partners for the variables that no statement defines, such as symbolic sizes, by where they most often meet."""
+    meetings: Counter[tuple[Any, Any]] = Counter()
+    for item in old.statements:
+        if len(item.variables) > len(item.inputs) and item.partner and item.shape == item.partner.shape:
+            meetings.update(zip(item.variables, item.partner.variables))
+    partners, taken = {}, set()
+    for (a, b), _ in meetings.most_common():
+        if a not in partners and b not in taken and may_correspond(a, b, old, new):
+            partners[a] = b
+            taken.add(b)
+    return partners
+
+
+def may_correspond(a: Any, b: Any, old: Outline, new: Outline) -> bool:
+    """Whether two variables are free, and declared alike."""
+    return a not in old.definers and b not in new.definers and ir.structural_equal(a, b, map_free_vars=True)

@@ -1,0 +1,1 @@
+"""Comparing files, folders and revisions. None of their code is run, except compiled scripts on request."""
