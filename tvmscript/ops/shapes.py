@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextvars import ContextVar
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, is_constant
 from tvmscript.ops.relations import dims_of
-from tvmscript.symbolic import provably_equal
+from tvmscript.symbolic import Bounds, nonnegative, provably_equal
 
 Dims = tuple[ir.Expr, ...]
 ZERO, ONE = ir.IntImm(0, ir.INT64), ir.IntImm(1, ir.INT64)
+
+KNOWN_SIZES: ContextVar[Collection[ir.Var]] = ContextVar("known_sizes", default=())
+"""The variables that stand for extents in the function that is being read."""
+
+
+def size_ranges(dims: Dims, others: Dims = ()) -> dict[ir.Var, Bounds]:
+    """That sizes are not negative: those that `dims` are made of, and the known ones in `others`."""
+    return nonnegative([*ir.variables_in(dims), *[var for var in ir.variables_in(others) if var in KNOWN_SIZES.get()]])
 
 
 def written(dims: Sequence[ir.Expr]) -> str:

@@ -44,7 +44,7 @@ def as_float(value: Any) -> float:
 
 
 def as_flag(value: Any) -> bool:
-    return bool(as_int(value))
+    return value is not None and bool(as_int(value))
 
 
 def as_sequence(value: Any) -> tuple[Any, ...]:

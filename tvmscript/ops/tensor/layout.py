@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import as_scalar, cast, constant
+from tvmscript.nodes.arithmetic import as_scalar, constant
 from tvmscript.ops.kernels import Array, Stored, loop_nest
 from tvmscript.ops.nn.checks import shaped, shown
 from tvmscript.ops.operator import operator
@@ -43,7 +43,7 @@ def _reach(index: ir.Expr, extents: Mapping[ir.Var, ir.Expr]) -> _Reach:
             return _Reach(ZERO, as_size(divisor) - 1, as_size(divisor))
         case ir.FloorDiv(dividend, divisor) if is_fixed(divisor):
             low, high, extent = _reach(dividend, extents)
-            return _Reach(low // divisor, high // divisor, (extent + divisor - 1) // divisor)
+            return _Reach(low // divisor, high // divisor, (extent - extent % -divisor) // divisor)
         case ir.Mul(part, factor) if is_fixed(factor) and not provably_at_most(factor, ZERO):
             return _Reach(*[limit * factor for limit in _reach(part, extents)])
         case ir.Mul(factor, part) if is_fixed(factor) and not provably_at_most(factor, ZERO):
@@ -63,10 +63,15 @@ def _reach(index: ir.Expr, extents: Mapping[ir.Var, ir.Expr]) -> _Reach:
     return _tight(as_size(int(least)), as_size(int(most)))
 
 
+def _as_int64(item: Any) -> ir.Expr | None:
+    return item.replace(ty=ir.INT64) if isinstance(item, ir.Var | ir.IntImm) and item.ty is ir.INT32 else None
+
+
 def _as_index_map(value: Any) -> ir.IndexMap:
     if not isinstance(value, ir.IndexMap):
         raise expected("a lambda or a T.index_map", value)
-    return value
+    # Extents are int64, so a narrower index_dtype could only overflow.
+    return ir.rewrite(value, _as_int64)
 
 
 def _arguments(x: Any, index_map: Any, pad_value: Any = None) -> dict[str, Any]:
@@ -103,7 +108,7 @@ def _layout_transform(out: Any, x: Array, index_map: ir.IndexMap, pad_value: ir.
             return None, (ir.BufferStore(buffer, at, pad_value or constant(0, x.ty)),)
 
         def move(*at: ir.Expr) -> tuple[None, ir.Body]:
-            places = ir.substitute(indices, {param: cast(index, param.ty) for param, index in zip(params, at)})
+            places = ir.substitute(indices, dict(zip(params, at)))
             return None, (ir.BufferStore(buffer, tuple([as_size(place) for place in places]), x[at]),)
 
         return loop_nest("pad", "S" * out.ndim, out.shape, pad) + loop_nest("move", "S" * x.ndim, x.shape, move)

@@ -11,10 +11,10 @@ from tvmscript.ops.nn.checks import distinct_axes, require_dtype, require_positi
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Flag, Int, Integer, Operand, Tensor, as_ints, as_tuple
 from tvmscript.ops.relations import dims_of
-from tvmscript.ops.shapes import ONE, ZERO, Dims, axis_of, ceildiv, common_rank
+from tvmscript.ops.shapes import ONE, ZERO, Dims, axis_of, ceildiv, common_rank, size_ranges
 from tvmscript.ops.tensor.indices import require_integers
 from tvmscript.ops.values import as_int, as_size, expected
-from tvmscript.symbolic import nonnegative, simplify
+from tvmscript.symbolic import simplify
 
 
 def _as_positions(value: Any) -> ir.Expr:
@@ -63,7 +63,7 @@ def strided_slice(
     if axes is None or begin is None or end is None or isinstance(strides, bool) or dims is None:
         return shaped(x, None, x.ndim)
     places = distinct_axes([as_int(axis) for axis in axes], x.ndim)
-    ranges = nonnegative(dims)
+    ranges = size_ranges(dims, begin + end + (strides or ()))
     lengths = [
         simplify(_length(dims[axis], start, stop, stride, assume_inbound), ranges)
         for axis, start, stop, stride in zip(places, begin, end, strides or [ONE] * len(axes))
@@ -152,7 +152,7 @@ def split(x: Tensor, indices_or_sections: Cuts, axis: Int = 0) -> ir.Type:
         return x
     if x.dims is None:
         return ir.TupleType((shaped(x, None, x.ndim),) * count)
-    lengths = [simplify(length, nonnegative(x.dims)) for length in _section_lengths(x.dims[at], indices_or_sections)]
+    lengths = [simplify(length, size_ranges(x.dims)) for length in _section_lengths(x.dims[at], indices_or_sections)]
     return ir.TupleType(tuple([shaped(x, replaced(x.dims, [at], [length]), x.ndim) for length in lengths]))
 
 
