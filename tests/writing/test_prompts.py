@@ -77,6 +77,11 @@ def test_the_prompt_of_python_3_13(environment):
         python.expect_exact("RESULT 42 3 3 END")
 
 
+def test_a_program_on_the_command_line(environment):
+    output = pexpect.spawn(sys.executable, ["-c", TYPED, "an argument"], env=environment, encoding="utf-8").read()
+    assert "RESULT 42 3 3 END" in output
+
+
 def test_ipython_shows_only_the_message(environment):
     pytest.importorskip("IPython")
     command = [

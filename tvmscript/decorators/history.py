@@ -1,4 +1,4 @@
-"""Recovering a statement typed at the `>>>` of Python 3.11 or 3.12, which keep it only in readline's history.
+"""Recovering text that Python does not keep: `python -c`, and before 3.13 the `>>>`, from readline's history.
 
 The history lacks empty lines and repeats of a line, so a text counts only if it compiles to the code that is running.
 """
@@ -38,6 +38,15 @@ def typed_statement(code: CodeType) -> str:
         if text := _restored(_first_statement(lines[start:]), code, wanted):
             return text
     return ""
+
+
+def command_text(code: CodeType) -> str:
+    """The program given to `python -c`, if `code` is part of it and not of some string given to `exec`."""
+    text = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-c"] and len(sys.argv) <= len(sys.orig_argv) else ""
+    try:
+        return text if code in _nested(compile(text, code.co_filename, "exec", dont_inherit=True)) else ""
+    except SyntaxError:
+        return ""
 
 
 def _first_statement(lines: list[str]) -> list[str]:

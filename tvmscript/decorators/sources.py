@@ -30,6 +30,10 @@ def source_of(code: CodeType, globals: dict[str, Any]) -> Source:
 
 def _find_source(code: CodeType, globals: dict[str, Any]) -> Source:
     name = code.co_filename
+    if name == "<string>":
+        from tvmscript.decorators.history import command_text
+
+        return Source(command_text(code), name)
     linecache.checkcache(name)
     lines = linecache.getlines(name, globals)
     if not lines and hasattr(linecache, "_getlines_from_code"):
