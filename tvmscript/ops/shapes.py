@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, is_constant
-from tvmscript.ops.relations import dims_of
 from tvmscript.symbolic import Bounds, nonnegative, provably_equal
 
 Dims = tuple[ir.Expr, ...]
@@ -84,8 +83,7 @@ def broadcast_type(tensors: Sequence[ir.TensorType], dtype: str | None, vdevice:
     shape = first.shape
     for tensor in tensors[1:]:
         if tensor.shape is not shape:
-            mine, theirs = shape if isinstance(shape, tuple) else dims_of(first) if shape else None, dims_of(tensor)
-            shape = None if mine is None or theirs is None else broadcast(mine, theirs)
+            shape = broadcast(shape, tensor.dims) if isinstance(shape, tuple) and tensor.dims is not None else None
     ranks = [tensor.ndim for tensor in tensors]
     rank = -1 if -1 in ranks else max(ranks)
     # Handing on an operand's own type keeps down the number of distinct ones to parse, infer and print.

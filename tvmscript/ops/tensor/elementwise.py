@@ -12,6 +12,7 @@ from tvmscript.ops.kernels import Array, Element, like, math, pointwise
 from tvmscript.ops.nn.checks import require_dtype, require_float, require_shape
 from tvmscript.ops.operator import Operator, TypeRule, operator
 from tvmscript.ops.parameters import DType, Scalar, Tensor, TensorOrScalar
+from tvmscript.ops.relations import dims_of
 from tvmscript.ops.shapes import ONE, agreed_vdevice, broadcast_type, common_dtype, common_rank, common_vdevice
 
 
@@ -28,8 +29,14 @@ def _test(x: Tensor) -> ir.Type:
     return x.replace(dtype="bool")
 
 
+def _as_tensor(x: ir.TensorType | ir.PrimType) -> ir.TensorType:
+    if isinstance(x, ir.PrimType):
+        return ir.TensorType((ONE,), x.dtype)
+    return x.replace(shape=dims) if isinstance(x.shape, ir.Expr) and (dims := dims_of(x)) is not None else x
+
+
 def _broadcast(x1: TensorOrScalar, x2: TensorOrScalar, dtype: str | None = None) -> ir.Type:
-    a, b = [x if isinstance(x, ir.TensorType) else ir.TensorType((ONE,), x.dtype) for x in (x1, x2)]
+    a, b = _as_tensor(x1), _as_tensor(x2)
     # TVM lets a bool stand beside any dtype, and gives the result that of the first operand.
     dtype = dtype or (b.dtype and a.dtype if "bool" in (a.dtype, b.dtype) else common_dtype(a, b))
     if isinstance(x1, ir.PrimType) and isinstance(x2, ir.PrimType):
