@@ -12,6 +12,9 @@ from tvmscript.nodes.types import ANY, BOOL, INT32, STRING, PrimType
 
 def _operator(symbol: str, reflected: bool = False) -> Callable[[Expr, Any], Expr]:
     def method(self: Expr, other: Any) -> Expr:
+        if type(other) is not other.__class__:
+            # A stand-in for a node, which a Python helper was given, does the work itself.
+            return NotImplemented  # type: ignore[no-any-return]
         operands = (other, self) if reflected else (self, other)
         return import_module("tvmscript.nodes.arithmetic").operate(symbol, *operands)  # type: ignore[no-any-return]
 
