@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.nodes.arithmetic import binary, cast, if_then_else
+from tvmscript.nodes.arithmetic import binary, cast, constant, if_then_else
 from tvmscript.ops.kernels import Array
 from tvmscript.ops.values import as_size
 from tvmscript.symbolic import simplify
@@ -38,7 +38,7 @@ def static_count(sizes: Iterable[ir.Expr]) -> float:
 
 
 def all_of(conditions: Iterable[ir.Expr]) -> ir.Expr:
-    return reduce(lambda a, b: binary(ir.And, a, b), conditions, ir.IntImm(1, ir.BOOL))
+    return reduce(lambda a, b: binary(ir.And, a, b), conditions, constant(True, ir.BOOL))
 
 
 def clamped(value: ir.Expr, low: Any, high: Any) -> ir.Expr:
