@@ -22,7 +22,11 @@ def _positions(slide: Slide, size: ir.Expr, ceil_mode: bool) -> ir.Expr:
         return slide.positions(size)  # type: ignore[no-any-return]
     # Rounding up adds a last window that hangs over the end, unless it would start past the data.
     count = slide.positions(size, slide.stride - 1)
-    return if_then_else((count - 1) * slide.stride >= size + slide.before, count - 1, count)
+    overhang = slide.after + slide.stride - 1 - slide.span
+    if overhang < 0:
+        return count  # type: ignore[no-any-return]
+    remainder = (size + (slide.before + overhang)) % slide.stride
+    return if_then_else(remainder <= overhang if overhang else binary(ir.EQ, remainder, 0), count - 1, count)
 
 
 def _pooled_type(

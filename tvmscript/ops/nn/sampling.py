@@ -36,7 +36,7 @@ def grid_sample(
     axes = _spatial_axes(layout)
     arranged = layout_of(layout, "NC" + axes)
     sizes = axis_sizes(data, "data", arranged)
-    points = require_rank(grid, "grid", len(axes) + 2)
+    points = sizes and grid.dims and require_rank(grid, "grid", len(axes) + 2)
     sizes = sizes | dict(zip(axes, points[2:])) if sizes and points else None
     return shaped(data, dims_in(sizes, arranged), len(arranged.dimensions))
 
