@@ -34,9 +34,15 @@ def convolve(numpy: Any, image: Any, filters: Any, along: Sequence[Slide], group
     depth, row = inputs * math.prod(window), math.prod(positions[1:])
     matrices = filters.reshape(groups, outputs // groups, depth)
     result = numpy.empty((batch, groups, outputs // groups, positions[0] * row), image.dtype)
+    buffer = None
     for images, start, stop in _pieces(batch, positions[0], groups * depth * row):
         piece = patches[(images, slice(None), *[slice(None)] * len(window), slice(start, stop))]
-        columns = numpy.ascontiguousarray(piece).reshape(len(piece), groups, depth, (stop - start) * row)
+        if not piece.flags.c_contiguous:
+            # One buffer serves every piece, since fresh memory costs more to touch than the product to compute.
+            buffer = numpy.empty(piece.size, image.dtype) if buffer is None else buffer
+            piece, scattered = buffer[: piece.size].reshape(piece.shape), piece
+            piece[...] = scattered
+        columns = piece.reshape(len(piece), groups, depth, (stop - start) * row)
         numpy.matmul(matrices, columns, out=result[images, ..., start * row : stop * row])
     return result.reshape(batch, outputs, *positions)
 
