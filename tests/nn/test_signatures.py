@@ -9,6 +9,7 @@ import pytest
 
 import tvmscript
 from tvmscript.ops import all_operators
+from tvmscript.ops.operator import Shorthand
 
 OPERANDS = {
     "image": '(2, 4, 8, 8), "float32"',
@@ -119,7 +120,7 @@ def test_the_printed_arguments_of_the_shared_case_read_back():
 
 def test_each_operator_is_described_and_can_run():
     for name, operator in all_operators().items():
-        if name.startswith(("nn.", "image.", "vision.", "grad.")):
+        if name.startswith(("nn.", "image.", "vision.", "grad.")) and not isinstance(operator, Shorthand):
             assert operator.doc and (operator.lower or operator.library), name
 
 

@@ -5,11 +5,12 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast, select
+from tvmscript.ops import find_operator
 from tvmscript.ops.kernels import Array, Element, like, math, pointwise
 from tvmscript.ops.nn.arrays import widened
 from tvmscript.ops.nn.checks import require_float
-from tvmscript.ops.operator import Operator, operator
-from tvmscript.ops.parameters import Float, Int, Tensor
+from tvmscript.ops.operator import Operator, operator, shorthand
+from tvmscript.ops.parameters import Float, Int, Tensor, Value
 from tvmscript.ops.shapes import axis_of
 
 _SQRT_HALF = 0.7071067811865476
@@ -73,6 +74,13 @@ _define("nn.selu", _floats, "The scaled exponential linear unit.", _selu)
 _define("nn.silu", _floats, "x times the sigmoid of x.", lambda x: x * math("sigmoid", x))
 _define("nn.leakyrelu", _floats_with_slope, "x where it is positive, else `alpha` times x.", _leaky)
 _define("nn.softplus", _floats_with_sharpness, "A smooth ReLU, which is x past `threshold`.", _softplus)
+
+
+@shorthand("nn.relu6")
+def relu6(data: Value) -> Any:
+    """Short for `R.clip(data, 0, 6)`."""
+    clip: Any = find_operator("clip")
+    return clip.call((data, 0, 6), {})
 
 
 @operator("nn.prelu")
