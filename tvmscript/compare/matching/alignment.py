@@ -46,14 +46,15 @@ class Alignment:
         if all(self._unpaired()):
             self._follow_uses(lambda a, b: a.shape == b.shape)
             self._pair_moved(contexts)
-            self._fill_gaps(self._unpaired(), lambda item: item.shape, self._operation)
+            self._fill_gaps(self._unpaired(), _shape, _block_name, _formula, self._operation)
             self._follow_replacements()
         scaffolding.pair_all()
         self._follow_inputs()
         rest = [[item for item in side.statements if not item.partner] for side in (self.old, self.new)]
         if all(rest):
-            self._fill_gaps(self._loose(rest), lambda item: item.shape, lambda item: item.family)
+            self._fill_gaps(self._loose(rest), _shape, _family_and_place)
             scaffolding.pair_all()
+            scaffolding.pair_downwards()
 
     def _unpaired(self) -> list[list[Statement]]:
         return [[item for item in side if not item.partner] for side in self.sides]
@@ -76,6 +77,8 @@ class Alignment:
             return statement
         names = self.renames if self._is_old(statement) else {}
         target = statement.inputs[0] if statement.noun == "store" and statement.inputs else None
+        if target and not target.partner:
+            return statement
         callee = names.get(statement.callees[0], statement.callees[0]) if statement.callees else None
         return operator_of(statement), callee, target and _identity(target)
 
@@ -142,6 +145,8 @@ class Alignment:
     def _fill_gaps(self, unpaired: Sequence[list[Statement]], *keys: Key) -> None:
         """Line up what is left between each two pairs that kept their order, by each key in turn."""
         for key in keys:
+            if not all(unpaired := [[item for item in side if not item.partner] for side in unpaired]):
+                return
             anchors = in_order(self.old)
             olds, news = _by_gap(unpaired[0], anchors), _by_gap(unpaired[1], [item.partner for item in anchors])
             for gap in olds.keys() & news.keys():
@@ -163,6 +168,27 @@ class Alignment:
                 for a, b in zip(item.inputs, partner.inputs):
                     if _is_free(a) and _is_free(b):
                         pair(a, b)
+
+
+def _shape(statement: Statement) -> Hashable:
+    return statement.shape
+
+
+def _block_name(statement: Statement) -> Hashable:
+    return statement.node.name if statement.noun == "block" else statement
+
+
+def _formula(statement: Statement) -> Hashable:
+    """What a store computes, whichever elements it reads and writes. A schedule keeps this."""
+    if statement.noun != "store":
+        return statement
+    nodes = ir.walk(statement.node.value, lambda node: not isinstance(node, ir.BufferLoad | ir.Var))
+    return tuple([(type(node), isinstance(node, ir.PrimCall) and str(node.op)) for node in nodes])
+
+
+def _family_and_place(statement: Statement) -> Hashable:
+    parent = statement.parent
+    return (statement.family, _identity(parent)) if parent and parent.partner else statement
 
 
 def _is_free(statement: Statement) -> bool:
@@ -197,8 +223,7 @@ def _by_gap(statements: list[Statement], anchors: Sequence[Any]) -> dict[int, li
     for item in statements:
         while gap < len(anchors) and anchors[gap].index < item.index:
             gap += 1
-        if not item.partner:
-            gaps[gap].append(item)
+        gaps[gap].append(item)
     return gaps
 
 

@@ -10,14 +10,13 @@ from tvmscript.compare.changes import Change, Kind, Site
 from tvmscript.compare.matching.alignment import Alignment, pair_free_variables
 from tvmscript.compare.matching.outline import INFERRED_FIELDS, Outline, Statement, Steps, operator_of
 from tvmscript.compare.matching.parts import Part, PartMatcher, Spot
-from tvmscript.compare.matching.structure import moves, pattern_of, site_of, unpaired_changes
+from tvmscript.compare.matching.structure import moves, pattern_of, site_of, unpaired_changes, with_axes_merged
 from tvmscript.nodes.paths import AccessPath, Item
 from tvmscript.nodes.schema import Variable
 
 _SUBJECTS = {
     **{"indices": "index", "element": "dtype", "ty": "type", "ret": "return type", "min": "start"},
     **{"attrs": "attribute", "annotations": "annotation", "global_infos": "global info", "pure": "purity"},
-    **{"kind": "kind", "thread": "thread"},
 }
 
 
@@ -54,12 +53,13 @@ class FunctionMatch:
             a, b = old.variable, new.variable
             if a is not None and (not agreeing.get((a.ty, b and b.ty)) or a.__class__ is not b.__class__):
                 self._compare_variables(old, new)
-        self.changes += unpaired_changes(self.old, self.new, self._replaced) + moves(self.old, self.new)
+        self.changes += unpaired_changes(self.old, self.new, self._replaced) + moves(self.old, self.new, self._replaced)
         self._note_causes_inside()
         for old in reversed(self.old.statements):
             if old.partner and old.children is not None:
                 self._compare_inferred(old, old.partner)
         self.signature_cause = self._causes.get(self.old.root)
+        self.changes = with_axes_merged(self.changes, self.old, self.new)
         self._sort()
 
     def _sort(self) -> None:

@@ -80,6 +80,9 @@ class Statement:
         # The root block is seldom written out, and then its buffers stand directly in the function.
         holder = self.parent.parent if getattr(self.parent.node, "name", "") == "root" else self.parent
         if self.variable is self.node and holder and (span := holder.node.span):
+            last = getattr((self.parent.children or [self])[-1].node, "span", None)
+            if self.noun == "buffer" and last and last.source is span.source:
+                span = span._replace(end=last.start)
             return _declared_names(span).get(self.variable.name) or self.parent.line
         return self.parent.line
 

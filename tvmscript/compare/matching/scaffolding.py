@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from tvmscript import nodes as ir
 from tvmscript.compare.matching.outline import Outline, Statement
 from tvmscript.compare.sequences import align, unique_pairs
 
@@ -30,6 +31,7 @@ class Scaffolding:
         self.old = old
         self.votes: dict[Statement, Counter[Statement]] = defaultdict(Counter)
         self.voted: set[Statement] = set()
+        self.used: set[Statement] = set()
 
     def pair_results(self, holder: Statement) -> None:
         olds, news = ([s for s in side.children or () if s.noun == "result"] for side in (holder, holder.partner))  # type: ignore[union-attr]
@@ -48,7 +50,9 @@ class Scaffolding:
             if item.children:
                 self._pair_members(item)
         climbed: set[Statement] = set()
-        for item in paired:
+        self.used = {used for item in self.old.statements for used in item.inputs}
+        # A schedule may take a reduction's start out of its block, so that says least about where the block went.
+        for item in sorted(paired, key=lambda item: "init" in item.steps):
             if item.parent and not item.parent.partner:
                 olds, news = _unpaired_ancestors(item, climbed), _unpaired_ancestors(item.partner, climbed)
                 for holder in self._pair_best(olds, news):
@@ -56,6 +60,14 @@ class Scaffolding:
         for item, votes in list(self.votes.items()):
             if item.noun == "buffer":
                 pair(item, votes.most_common(1)[0][0])
+
+    def pair_downwards(self) -> None:
+        """Pair the only statement of a body with the only statement of its partner's."""
+        for holder in self.old.statements:
+            if holder.partner and holder.children:
+                olds, news = ([s for s in side.children or () if not s.is_member] for side in (holder, holder.partner))
+                if len(olds) == len(news) == 1 and olds[0].children is None is news[0].children:
+                    pair(olds[0], news[0])
 
     def _vote(self, item: Statement) -> None:
         partner = item.partner
@@ -95,18 +107,28 @@ class Scaffolding:
             for i, j in pairs:
                 scores[olds[i], news[j]] += worth
         for (a, b), score in scores.items():
-            # A name alone is no evidence.
-            scores[a, b] += _SAME_SHAPE if a.shape == b.shape else -score if score == _SAME_NAME else 0
+            # A name alone is no evidence, nor is the extent of a loop whose variable is now used in another way.
+            is_chance = score <= 2 * _SAME_ORDER and a.noun == "loop" and a in self.used
+            scores[a, b] += -score if is_chance else _SAME_SHAPE if a.shape == b.shape else -score * (score == _SAME_NAME)
         for (a, b), score in scores.most_common():
-            if score:
+            if score >= _SAME_USES or (score and not _is_another_loop(a, b)):
                 pair(a, b)
-        rest = [[item for item in side if not item.partner] for side in (olds, news)]
-        if len(rest[0]) == len(rest[1]):
-            for a, b in zip(*rest):
-                pair(a, b)
+        for noun in {item.noun for item in olds}:
+            rest = [[item for item in side if not item.partner and item.noun == noun] for side in (olds, news)]
+            if len(rest[0]) == len(rest[1]):
+                for a, b in zip(*rest):
+                    if not _is_another_loop(a, b):
+                        pair(a, b)
         for item in olds:
             self._vote(item)
         return [item for item in olds if item.partner]
+
+
+def _is_another_loop(a: Statement, b: Statement) -> bool:
+    x, y = a.node, b.node
+    if not isinstance(x, ir.For) or not isinstance(y, ir.For):
+        return False
+    return x.kind != y.kind and not ir.structural_equal(x.extent, y.extent, map_free_vars=True)
 
 
 def _unpaired_ancestors(statement: Statement | None, climbed: set[Statement]) -> list[Statement]:

@@ -9,6 +9,8 @@ from tvmscript.compare.changes import Change, Site
 from tvmscript.compare.matching.alignment import in_order
 from tvmscript.compare.matching.outline import Outline, Statement, operator_of
 
+_MIN_AXIS_CHANGES = 3
+
 
 def site_of(outline: Outline, statements: Sequence[Statement]) -> Site:
     return Site(outline.name, statements[0].path, statements[0].node, statements)
@@ -30,6 +32,7 @@ def unpaired_changes(old: Outline, new: Outline, replaced: dict[Statement, Chang
         if not unpaired:
             continue
         wrappers = _wrappers(unpaired)
+        wrappers |= {item: wrappers[item.parent] for item in unpaired if item.is_member and item.parent in wrappers}
         for wrapper, held in wrappers.items():
             nests[held if is_new else held.partner][is_new].append(wrapper)  # type: ignore[index]
         for head, statements in _clusters(
@@ -97,7 +100,7 @@ def _clusters(
     return clusters
 
 
-def moves(old: Outline, new: Outline) -> list[Change]:
+def moves(old: Outline, new: Outline, replaced: dict[Statement, Change]) -> list[Change]:
     """Statements out of order, or in another body. What moves along with its parent or its neighbour is one move."""
     steady = set(in_order(old))
     steady.update([item.partner for item in steady])  # type: ignore[misc]
@@ -126,7 +129,29 @@ def moves(old: Outline, new: Outline) -> list[Change]:
             "moved", run[0].noun, site_of(old, run), site_of(new, [item.partner for item in run]), pattern_of(run[0])
         )  # type: ignore[misc]
         for run in runs
+        if len(run) > 1 or run[0] not in replaced
     ]
+
+
+def with_axes_merged(changes: list[Change], old: Outline, new: Outline) -> list[Change]:
+    """A block whose axes were rewritten, as a schedule does, has one change for them and for the indices within."""
+    by_block: dict[Statement, list[Change]] = defaultdict(list)
+    for change in changes:
+        first = change.site.statements[0]
+        block = first.parent if change.new or not first.parent else first.parent.partner
+        if block and block.noun == "block" and block.partner and (first.noun == "axis" or change.subject == "index"):
+            by_block[block].append(change)
+    merged: set[Change] = set()
+    for block, some in by_block.items():
+        if sum([change.site.statements[0].noun == "axis" for change in some]) >= _MIN_AXIS_CHANGES:
+            sites = [
+                Site(outline.name, side.path.attr("axes"), side.node.axes, [side, *side.children])  # type: ignore[misc, union-attr]
+                for outline, side in ((old, block.partner), (new, block))
+            ]
+            changes.append(Change("changed", "axes", sites[0], sites[1]))
+            changes[-1].followers = sum([change.followers for change in some])
+            merged.update(some)
+    return [change for change in changes if change not in merged]
 
 
 def _home(

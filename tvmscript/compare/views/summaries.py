@@ -47,6 +47,9 @@ def _describe(change: Change) -> str:
         origin = f" from line {old.line}" if old.line else ""
         return f"moved {_name(site)}{f' and the next {siblings}' if siblings else ''}{origin}"
     if not (old and new) and site.path is first.path:
+        blocks = [item for item in site.statements if item.noun == "block"]
+        if blocks and first.noun == "loop":
+            return f"{kind} {_nest(blocks)}, with the loops around"
         return f"{kind} {_name(site)}{f': {_operations(site.statements)}' if first.noun == 'binding' else ''}"
     return _describe_part(change)
 
@@ -59,6 +62,11 @@ def _describe_part(change: Change) -> str:
     if change.subject == "dataflow output":
         is_local = isinstance(site.value, ir.DataflowVar)
         return f"{site.value.name} is {'no longer' if is_local else 'now'} a dataflow output"
+    if change.subject == "axes" and old and new:
+        before, after = (" × ".join([_axis(axis) for axis in side.value]) or "none" for side in (old, new))
+        if before == after:
+            return f"bound the axes of {_name(site)} to other values"
+        return f"changed axes of {_name(site)}: {before} → {after}"
     codes = [_code(side) for side in (old, new) if side]
     if change.kind == "rewired":
         others = len(site.statements) - 1
@@ -68,6 +76,10 @@ def _describe_part(change: Change) -> str:
         what = f"{change.subject} {step.key}" if isinstance(step, Item) and type(step.key) is str else change.subject
         what += f" of {_name(site)}" if first.parent and first.noun != "result" else ""
     return f"{change.kind} {what}: {' → '.join(_shortened(codes))}"
+
+
+def _axis(axis: ir.BlockAxis) -> str:
+    return _text(axis.domain.extent) + f" ({axis.kind})" * (axis.kind != "spatial")
 
 
 def _language(site: Site) -> str:
@@ -100,13 +112,18 @@ def _listed(items: list[str], total: int) -> str:
 
 
 def _nest(statements: Sequence[Statement]) -> str:
-    if not all(isinstance(item.node, ir.For) for item in statements):
-        return _listed([_label(item) for item in statements[:_MAX_LISTED]], len(statements))
-    loops = []
-    for loop in [item.node for item in statements[:_MAX_LISTED]]:
-        kind = "" if loop.kind == "serial" else f", {loop.thread or loop.kind}"
-        loops.append(f"{loop.var.name} ({_shortened([_text(loop.extent)])[0]}{kind})")
-    return f"loop{'s' * (len(loops) > 1)} {_listed(loops, len(statements))}"
+    holders = [item for item in statements if not item.is_member]
+    blocks = [item for item in holders if item.noun == "block"]
+    if blocks and (others := [item for item in holders if item.noun != "block"]):
+        return f"{_nest(others)} and {_nest(blocks)}"
+    words = [_loop(item.node) if isinstance(item.node, ir.For) else _label(item) for item in holders[:_MAX_LISTED]]
+    loops = sum([isinstance(item.node, ir.For) for item in holders])
+    return f"loop{'s' * (loops > 1)} " * isinstance(holders[0].node, ir.For) + _listed(words, len(holders))
+
+
+def _loop(loop: ir.For) -> str:
+    kind = "" if loop.kind == "serial" else f", {loop.thread or loop.kind}"
+    return f"{loop.var.name} ({_shortened([_text(loop.extent)])[0]}{kind})"
 
 
 def _operations(statements: Sequence[Statement]) -> str:
