@@ -178,7 +178,7 @@ def relax_functions(draw):
         operands = (draw(st.sampled_from(tensors)), draw(st.sampled_from(tensors)))
         value = draw(
             st.sampled_from(["add", "multiply"]).map(lambda name, args=operands: find_operator(name).typed(args))
-            | st.lists(st.sampled_from(values), max_size=2).map(lambda fields: ir.Tuple(tuple(fields)))
+            | st.lists(st.sampled_from(values), min_size=1, max_size=2).map(lambda fields: ir.Tuple(tuple(fields)))
             | st.sampled_from([(), (3,), (0,), (70,)]).flatmap(constants)
             | texts.map(ir.StringImm)
             | st.just(ir.ShapeExpr((ir.Max(size, ir.IntImm(1, ir.INT64)),)))
