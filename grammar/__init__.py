@@ -11,13 +11,14 @@ from typing import NoReturn
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic, ScriptError, Source, Span
-from tvmscript.grammar.documents import is_markdown, python_pieces, seems_to_have_script
+from tvmscript.grammar.documents import is_markdown, other_python, python_pieces, seems_to_have_script
 from tvmscript.grammar.evaluator import Reading
 from tvmscript.grammar.files import FileReader, Script
 from tvmscript.grammar.lines import read_statements
 from tvmscript.grammar.reader import TooManyErrors
+from tvmscript.grammar.syntax import Statement
 from tvmscript.limits import deep_work
-from tvmscript.releases import Release, release_named
+from tvmscript.releases import NEWEST, Release, release_named
 from tvmscript.releases.dating import date, more_lenient
 
 
@@ -46,39 +47,52 @@ def read_source(
     return scripts, reading.diagnostics
 
 
-def _read_pieces(reader: FileReader, source: Source, needs_dating: bool) -> None:
-    reading, pieces = reader.reading, python_pieces(source)
+def _parsed(source: Source, reading: Reading) -> list[tuple[Source, list[Statement]]]:
     parsed = []
-    for piece in pieces:
+    for piece in python_pieces(source):
         try:
-            parsed.append(read_statements(piece, reading.parser))
+            parsed.append((piece, read_statements(piece, reading.parser)))
         except ScriptError as error:
             reading.diagnostics += error.diagnostics if piece is source or seems_to_have_script(piece) else ()
-            parsed.append([])
-    is_mixed = False
+            parsed.append((piece, []))
+    return parsed
+
+
+def _dated(
+    source: Source, parsed: list[tuple[Source, list[Statement]]], reading: Reading, newest: str = NEWEST.name
+) -> list[Release]:
+    spans = [Span(piece, 0, len(piece.text)) for piece, _ in parsed]
+    ignored = [span for _, statements in parsed for span in other_python(statements)]
     try:
-        reading.release = _dated(pieces, reading) if needs_dating else reading.release
+        return [date(spans, reading.parser, newest, ignored)] * len(spans)
     except ScriptError:
-        # A page may well show one release beside another.
         if not is_markdown(source):
             raise
-        is_mixed = True
-    for piece, statements in zip(pieces, parsed):
-        before = len(reading.diagnostics)
-        if is_mixed:
-            reading.release = _dated([piece], reading)
-        reader.read_piece(statements)
-        if is_mixed:
+        # A page may well show one release beside another.
+        return [date([span], reading.parser, newest, ignored) for span in spans]
+
+
+def releases_of(source: Source, newest: str | None = None) -> list[Release]:
+    """The release of each of the `python_pieces` of a source; no newer than `newest`, unless its cues say otherwise."""
+    reading = Reading(release_named(newest))
+    with deep_work:
+        return _dated(source, _parsed(source, reading), reading, reading.release.name)
+
+
+def _read_pieces(reader: FileReader, source: Source, needs_dating: bool) -> None:
+    reading = reader.reading
+    parsed = _parsed(source, reading)
+    releases = _dated(source, parsed, reading) if needs_dating else [reading.release] * len(parsed)
+    for (piece, statements), release in zip(parsed, releases):
+        if release is not reading.release:
             reader.read_functions()
+        reading.release, before = release, len(reading.diagnostics)
+        reader.read_piece(statements)
         if piece is not source and (not statements or len(reading.diagnostics) > before):
             reader.forget(set(re.findall(r"\w+", piece.text)))
             if not seems_to_have_script(piece):
                 del reading.diagnostics[before:]
     reader.read_functions()
-
-
-def _dated(pieces: Sequence[Source], reading: Reading) -> Release:
-    return date([Span(piece, 0, len(piece.text)) for piece in pieces], reading.parser)
 
 
 def load_source(path: str | os.PathLike[str]) -> Source:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 
 from tvmscript.errors import ScriptError, Source, Span
+from tvmscript.grammar import syntax as s
 
 _PYTHON_FENCES = ("", "python", "python3", "py", "ipython", "ipython3", "tvmscript")
-_SCRIPT_DECORATOR = re.compile(r"^\s*@[\w.]*\b(?:prim_func|function|ir_module|tir)\b", re.MULTILINE)
+_SCRIPT_DECORATOR = re.compile(r"^\s*@[\w.]*\b(?:prim_func|function|ir_module|tir|macro|inline)\b", re.MULTILINE)
+_PRINTED = re.compile(r"\w+ *= *[\w.]*\b(?:TypeVar|load_json)\(")
 _MAGIC = re.compile(r"^([ \t]*)(?:(\w+[ \t]*=[ \t]*)[%!]|%%?[a-z]|![^=]|\?).*", re.MULTILINE)
 
 
@@ -21,6 +24,16 @@ def is_notebook(source: Source) -> bool:
 
 def seems_to_have_script(source: Source) -> bool:
     return bool(_SCRIPT_DECORATOR.search(source.text))
+
+
+def other_python(statements: Sequence[s.Statement]) -> Iterator[Span]:
+    """The lines, in order, that say nothing of a release: all but scripts, macros, imports and what TVM prints."""
+    for statement in statements:
+        if any(_SCRIPT_DECORATOR.match(line.span.text) for line in statement.decorators):
+            continue
+        if not isinstance(statement.syntax, s.Import) and not _PRINTED.match(statement.span.text):
+            yield from [line.span for line in (*statement.decorators, statement)]
+        yield from other_python([*statement.body, *statement.orelse])
 
 
 def python_pieces(source: Source) -> list[Source]:
@@ -57,3 +70,47 @@ def _cells(source: Source) -> list[Source]:
 def _without_magics(text: str) -> str:
     """IPython's own lines become Python that cannot be followed."""
     return _MAGIC.sub(lambda line: f"{line[1]}{line[2] or ''}get_ipython()", text)
+
+
+def with_pieces(source: Source, pieces: list[Source], texts: list[str]) -> str:
+    """The text of `source` with new texts for its `python_pieces`, each with as many lines as before."""
+    changes = [
+        {at: pair for at, pair in enumerate(zip(piece.text.split("\n"), text.split("\n"))) if pair[0] != pair[1]}
+        for piece, text in zip(pieces, texts)
+    ]
+    if is_notebook(source):
+        return _with_cells(source.text, changes)
+    lines = source.text.split("\n")
+    for piece, changed in zip(pieces, changes):
+        for at, (old, new) in changed.items():
+            line = lines[at := at + piece.first_line - source.first_line]
+            # A fence in a list or a quotation has more before each line.
+            indentation = len(old) - len(old.lstrip())
+            lines[at] = line[: len(line) - len(old) + indentation] + new[indentation:]
+    return "\n".join(lines)
+
+
+def _with_cells(text: str, changes: list[dict[int, tuple[str, str]]]) -> str:
+    """Only the JSON strings of lines that change are written anew."""
+    import json
+
+    string = r'"(?:[^"\\]++|\\.)*+"'
+    cells, remaining = iter(json.loads(text)["cells"]), iter(changes)
+    cell, changed, line = next(cells, None), {}, 0
+
+    def in_string(match: re.Match[str]) -> str:
+        nonlocal line
+        olds = json.loads(match[0]).split("\n")
+        news = [old.replace(*changed.get(line + at, ("", "")), 1) for at, old in enumerate(olds)]
+        line += len(olds) - 1
+        return match[0] if news == olds else json.dumps("\n".join(news), ensure_ascii="\\u" in match[0])
+
+    def in_source(match: re.Match[str]) -> str:
+        nonlocal cell, changed, line
+        if not match[2] or cell is None or json.loads(match[2]) != cell.get("source"):
+            return match[0]
+        changed, line = next(remaining) if cell["cell_type"] == "code" else {}, 0
+        cell = next(cells, None)
+        return match[1] + re.sub(string, in_string, match[2])
+
+    return re.sub(rf'("source"\s*:\s*)({string}|\[(?:\s*{string}\s*,?)*+\s*\])|{string}', in_source, text)

@@ -99,7 +99,7 @@ class _Declarer:
         if not self.is_new(part) or part.ty is not ty or Counter(ir.walk(self.buffer))[part] != 1:
             return False
         doc = _name(self.d, self.buffer).attr(attribute)
-        self.d.define_as(part, doc if index is None else D.IndexDoc(doc, [LiteralDoc(index)]))
+        self.d.define_as(part, doc if index is None else D.IndexDoc(doc, [LiteralDoc(index)]), self.frame)
         return True
 
     def finish(self) -> None:

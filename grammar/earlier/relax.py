@@ -65,7 +65,7 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
         if name == "call_tir" and release.relax_draft and args and isinstance(args[0], str):
             operator = find_operator("call_dps_packed")
         if name == "vm.call_tir_dyn" and args and isinstance(args[0], str):
-            args = [ir.ExternFunc(args[0]), *args[1:]]
+            args = [ir.StringImm(args[0]), *args[1:]]
         if name.endswith(".alloc_tensor") and release.relax_draft and len(args) == 2 and "offset" in keywords:
             args = [args[0], keywords.pop("offset"), args[1]]
         if release.boxed_scalars and name.startswith(("call_tir", "dist.call_tir")):
@@ -142,6 +142,12 @@ def Prim(reader: Evaluator, dtype: Any = None, value: Any = None) -> Any:
     ty = as_prim_type(dtype) if dtype else ir.INT64
     scalar = as_scalar(reader.quoted(value, ty) if isinstance(value, str) else value, ty)
     return KnownScalar(scalar.ty, scalar)
+
+
+@_BOXED.define("prim_value PrimValue")
+def prim_value(reader: Evaluator, value: Any, dtype: Any = None) -> Any:
+    """A scalar, as opposed to a tensor. A float was float32."""
+    return R.members["prim_value"].function(reader, as_scalar(value) if isinstance(value, float) else value, dtype)
 
 
 @_BOXED.define(pure=False, language=RELAX_FUNCTION)

@@ -53,6 +53,8 @@ _CUES = (
     _members("<T>", "load store", last="0.10"),
     _members("<T>", "preflattened_buffer", "0.9", "0.10"),
     _members("<T>", "buffer_decl", last="0.11"),
+    Cue("private pure", r"@[\w.]+\([^()]*\b(?:private|pure)\s*=", "0.14", is_hint=True),
+    Cue(".call_dps_packed", r"<R>\.call_dps_packed\b", "0.12", is_hint=True),
     Cue(".call_tir", r"<R>\.call_tir\(\s*\"", "draft", "draft", is_hint=True),
     Cue("tir", _IMPORT.format("tir"), last="0.23"),
     Cue(".tir", _IMPORT.format("tir"), last="0.23"),
@@ -80,7 +82,8 @@ _CUES = (
     Cue(".func_attr", r"\"tirx\.\w+\"\s*:", "0.24", is_hint=True),
     Cue(".load_json", r"tvm_version\\?\": ?\\?\"(?P<release>\d+\.\d+)\.(?!dev)", is_hint=True),
     Cue(".sblock", r"<T>\.sblock\(", "0.24", "0.24", is_hint=True, unless="s_tir"),
-    Cue(".allocate", r"\b(\w++) = <T>\.allocate\((?s:.{0,2000}?)\b\1\[", last="0.9", is_hint=True),
+    Cue(".allocate", r"\b(\w++) = <T>\.allocate\((?s:(?!\bdef |\b\1 =).){0,2000}?\b\1\[", last="0.9", is_hint=True),
+    Cue(".handle", r"(?m)^\s*\w+: <T>\.handle\b[^\n=]*= ", last="0.24", is_hint=True),
     Cue(".let", r"<T>\.let\(", last="0.24", is_hint=True),
     Cue(".call_tir", r"(?s)\bclass\b.*\n[ \t]+def (\w++)\(.*<R>\.call_tir\(\s*\1\s*,", "draft", "draft", True, unless="cls"),
     Cue("axis_separators buffer_type", r"\b(?:axis_separators|buffer_type)\s*=", last="0.25", is_hint=True),
@@ -107,10 +110,11 @@ _COMMENT_OR_STRING = r"""\#[^\n]*+|(?s:\"\"\".*?\"\"\"|'''.*?''')|"(?:[^"\\\n]++
 
 
 class _Text:
-    """A span in which cues are looked for."""
+    """A span in which cues are looked for, outside the parts that are `other_python`."""
 
-    def __init__(self, span: Span) -> None:
+    def __init__(self, span: Span, other_python: Sequence[Span] = ()) -> None:
         self.span = span
+        self.other_python = [part for part in other_python if part.source is span.source]
         self.text = span.text
         start = self.text.find("# from t")
         start = self.text.rfind("\n", 0, start) + 1 if start >= 0 else -1
@@ -128,7 +132,12 @@ class _Text:
             is_metadata = self.text.endswith("load_json(", 0, match.start())
             return text if is_metadata else f'"{text[1:-1] if is_word else " " * (len(text) - 2)}"'
 
-        return re.sub(_COMMENT_OR_STRING, blank, self.text)
+        parts, position = [], 0
+        for _, start, end in self.other_python:
+            start, end = max(start - self.span.start, position), end - self.span.start
+            parts += [self.text[position:start], " " * (end - start)]
+            position = max(end, position)
+        return re.sub(_COMMENT_OR_STRING, blank, "".join([*parts, self.text[position:]]))
 
     @cached_property
     def prefixes(self) -> dict[str, str]:
@@ -165,12 +174,14 @@ def _is_possible(cue: Cue, tokens: Container[str]) -> bool:
     return any(map(has, cue.words.split())) and not (cue.unless and has(cue.unless))
 
 
-def date(spans: Sequence[Span], tokens: Container[str], newest: str = _NEWEST, oldest: str = _OLDEST) -> Release:
-    """The newest release that fits the cues in `spans`, among those from `oldest` to `newest` if any of them does.
+def date(
+    spans: Sequence[Span], tokens: Container[str], newest: str = _NEWEST, other_python: Sequence[Span] = ()
+) -> Release:
+    """The newest release that fits the cues in `spans`; no newer than `newest`, unless the cues say otherwise.
 
     `tokens` has every name, `.attribute` and string in the text, so most text is dated without being searched.
     """
-    texts = [_Text(span) for span in spans]
+    texts = [_Text(span, other_python) for span in spans]
     found = [place for text in texts for place in text.in_header()]
     cues = [cue for cue in _CUES if _is_possible(cue, tokens)]
     floor = max([_NAMES.index(cue.first) for cue, _ in found], default=0)
@@ -186,7 +197,7 @@ def date(spans: Sequence[Span], tokens: Container[str], newest: str = _NEWEST, o
             return RELEASES[_NEWEST]
     found += [place for cue in cues for text in texts if (place := text.find(cue))]
     low, high = _bounds([(cue, span) for cue, span in found if not cue.is_hint])
-    for hint in [Cue("", "", oldest, newest), *[cue for cue, _ in found if cue.is_hint]]:
+    for hint in [Cue("", "", last=newest), *[cue for cue, _ in found if cue.is_hint]]:
         first, last = max(low, _NAMES.index(hint.first)), min(high, _NAMES.index(hint.last))
         if first <= last:
             low, high = first, last
