@@ -180,6 +180,9 @@ class Evaluator:
 
     def call_operator(self, operator: Operator | None, args: Sequence[Any], keywords: dict[str, Any]) -> ir.Call:
         assert operator is not None
+        if self.integer is ir.INT32 and self.in_function:
+            hint = "a PrimFunc computes with scalars: use Python's operators and the members of T"
+            raise Mistake(f"R.{operator.name} is a Relax operator, and cannot be used inside {self.language}", hint)
         return operator.call(args, keywords, self.reading.known_types)
 
     def operate(self, symbol: str, a: Any, b: Any) -> Any:

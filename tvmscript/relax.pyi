@@ -61,10 +61,48 @@ Tuple: _Tuple_type
 """The type of a tuple."""
 def TupleGetItem(tuple_value: _Any, index: _Any) -> _Any:
     """`R.TupleGetItem`, as in TVM."""
+def abs(x: _Any) -> _Any:
+    """The absolute value."""
+def acos(x: _Any) -> _Any:
+    """The inverse of cos."""
+def acosh(x: _Any) -> _Any:
+    """The inverse of cosh."""
 def add(x1: _Any, x2: _Any) -> _Any:
     """The sum."""
+def arange(start: _Any, end: _Any = None, step: _Any = 1, dtype: _Any = None) -> _Any:
+    """Evenly spaced numbers from `start` up to, but without, `end`; given one number, from 0 up to it."""
+def argmax(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """Where the first largest element is, along an axis or in row-major order."""
+def argmin(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """Where the first smallest element is, along an axis or in row-major order."""
+def argsort(data: _Any, axis: _Any = -1, descending: _Any = False, dtype: _Any = 'int32') -> _Any:
+    """The indices that sort along an axis; equal elements keep their order."""
+def asin(x: _Any) -> _Any:
+    """The inverse of sin."""
+def asinh(x: _Any) -> _Any:
+    """The inverse of sinh."""
 def assert_op(condition: _Any, *values: _Any, format_args: _Any = (), format: _Any = None) -> _Any:
     """Stop the program with a message unless a condition holds."""
+def astype(x: _Any, dtype: _Any) -> _Any:
+    """Convert to another dtype; floats become integers by rounding toward zero."""
+def atan(x: _Any) -> _Any:
+    """The inverse of tan."""
+def atan2(x1: _Any, x2: _Any) -> _Any:
+    """The angle of the point (x2, x1)."""
+def atanh(x: _Any) -> _Any:
+    """The inverse of tanh."""
+def bitwise_and(x1: _Any, x2: _Any) -> _Any:
+    """x1 & x2."""
+def bitwise_not(x: _Any) -> _Any:
+    """Flip each bit."""
+def bitwise_or(x1: _Any, x2: _Any) -> _Any:
+    """The bits that are set in either."""
+def bitwise_xor(x1: _Any, x2: _Any) -> _Any:
+    """x1 ^ x2."""
+def broadcast_to(x: _Any, shape: _Any) -> _Any:
+    """Repeat the elements as broadcasting does, to fill `shape`."""
+def bucketize(input_tensor: _Any, boundaries: _Any, out_int32: _Any = False, right: _Any = False) -> _Any:
+    """For each element, how many of the sorted `boundaries` are less than it, or with `right`, at most it."""
 class _builtin_namespace:
     def alloc_tensor(self, shape: _Any, dtype: _Any, runtime_device_index: _Any, storage_scope: _Any = 'global', *, ty_args: _Any = ()) -> _Any:
         """A tensor in memory of its own."""
@@ -101,14 +139,34 @@ class _ccl_namespace:
         """An equal part of the first worker's tensor for each worker."""
 ccl: _ccl_namespace
 """The namespace R.ccl."""
+def ceil(x: _Any) -> _Any:
+    """Round up."""
+def clip(x: _Any, min: _Any, max: _Any) -> _Any:
+    """Limit each element to the range from `min` to `max`."""
+def collapse_sum_like(data: _Any, collapse_target: _Any) -> _Any:
+    """`collapse_sum_to` the shape of another tensor."""
+def collapse_sum_to(data: _Any, shape: _Any) -> _Any:
+    """Sum along the axes that broadcasting from `shape` would have filled."""
+def concat(tensors: _Any, axis: _Any = 0) -> _Any:
+    """Join tensors along an axis; with None, join vectors."""
 def const(value: _Any, dtype: _Any = None) -> _Any:
     """A constant tensor."""
+def cos(x: _Any) -> _Any:
+    """The cosine."""
+def cosh(x: _Any) -> _Any:
+    """The hyperbolic cosine."""
 def cpu(dev_id: _Any = 0, _kind: _Any = 'cpu') -> _Any:
     """`R.cpu`, as in TVM."""
 def cuda(dev_id: _Any = 0, _kind: _Any = 'cuda') -> _Any:
     """`R.cuda`, as in TVM."""
+def cumprod(data: _Any, axis: _Any = None, dtype: _Any = None, exclusive: _Any = False) -> _Any:
+    """Running products along an axis or in row-major order; `exclusive` ones lag by an element."""
+def cumsum(data: _Any, axis: _Any = None, dtype: _Any = None, exclusive: _Any = False) -> _Any:
+    """Running sums along an axis or in row-major order; `exclusive` ones lag by an element."""
 def dataflow() -> _Any:
     """`R.dataflow`, as in TVM."""
+def dequantize(data: _Any, scale: _Any, zero_point: _Any, axis: _Any = -1, out_dtype: _Any = 'float32') -> _Any:
+    """(data - zero_point) * scale; the two are single or go along `axis`."""
 def device(device_type: _Any, index: _Any = None) -> _Any:
     """`R.device`, as in TVM."""
 def device_mesh(shape: _Any, device_ids: _Any) -> _Any:
@@ -130,12 +188,46 @@ class _dist_namespace:
         """Each worker's own part of a tensor that all of them have."""
 dist: _dist_namespace
 """The namespace R.dist."""
+def divide(x1: _Any, x2: _Any) -> _Any:
+    """The quotient; that of integers is rounded toward zero."""
 def dtype(value: _Any) -> _Any:
     """`R.dtype`, as in TVM."""
+def dynamic_strided_slice(x: _Any, begin: _Any, end: _Any, strides: _Any) -> _Any:
+    """`x[begin:end:stride]` along every axis, with the positions in tensors."""
+def einsum(operands: _Any, subscripts: _Any) -> _Any:
+    """A sum of products in Einstein's notation, as in NumPy."""
 def emit(value: _Any, annotate_ty: _Any = None) -> _Any:
     """Bind a value to a new variable."""
+def equal(x1: _Any, x2: _Any) -> _Any:
+    """x1 == x2."""
+def erf(x: _Any) -> _Any:
+    """The error function."""
+def ewise_fma(x1: _Any, x2: _Any, x3: _Any) -> _Any:
+    """x1 * x2 + x3, for tensors of one shape."""
+def exp(x: _Any) -> _Any:
+    """e to the power of x."""
+def expand_dims(x: _Any, axis: _Any) -> _Any:
+    """Put axes of extent 1 at these places of the result."""
 def ext_dev(dev_id: _Any = 0, _kind: _Any = 'ext_dev') -> _Any:
     """`R.ext_dev`, as in TVM."""
+def eye(n: _Any, m: _Any = None, k: _Any = 0, dtype: _Any = 'float32') -> _Any:
+    """An n by m matrix with ones on the diagonal that lies `k` above the main one."""
+def eye_like(x: _Any, k: _Any = ..., dtype: _Any = None) -> _Any:
+    """`eye` with the shape of `x`."""
+def flatten(x: _Any) -> _Any:
+    """The elements in one dimension."""
+def flip(data: _Any, axis: _Any) -> _Any:
+    """Reverse the order along an axis."""
+def floor(x: _Any) -> _Any:
+    """Round down."""
+def floor_divide(x1: _Any, x2: _Any) -> _Any:
+    """The quotient, rounded down."""
+def floor_mod(x1: _Any, x2: _Any) -> _Any:
+    """The remainder with the sign of x2, like NumPy's mod."""
+def full(shape: _Any, fill_value: _Any, dtype: _Any = None) -> _Any:
+    """A tensor that has `fill_value` everywhere."""
+def full_like(x: _Any, fill_value: _Any, dtype: _Any = None) -> _Any:
+    """A tensor with the shape of `x` that has `fill_value` everywhere."""
 def func_attr(attrs: _Any) -> _Any:
     """Set attributes of the function."""
 @_overload
@@ -144,6 +236,10 @@ def function(definition: _Callable[..., _Any], /, *, pure: _Any = True, private:
 @_overload
 def function(*, pure: _Any = True, private: _Any = False, check_well_formed: _Any = True) -> _Callable[[_Callable[..., _Any]], _nodes.Function]:
     """Marks a function as a Relax graph."""
+def gather_elements(data: _Any, indices: _Any, axis: _Any = 0) -> _Any:
+    """For each of `indices`, the element that it names along `axis`, at its own position along the other axes."""
+def gather_nd(data: _Any, indices: _Any, batch_dims: _Any = 0) -> _Any:
+    """The slices whose coordinates lie along the last axis of `indices`, after `batch_dims` shared axes."""
 class _grad_namespace:
     def avg_pool2d_backward(self, output_grad: _Any, data: _Any, pool_size: _Any = (1, 1), strides: _Any = (1, 1), padding: _Any = (0, 0, 0, 0), dilation: _Any = (1, 1), ceil_mode: _Any = False, count_include_pad: _Any = False, layout: _Any = 'NCHW', out_layout: _Any = None) -> _Any:
         """The gradient of `avg_pool2d` with respect to the data."""
@@ -161,6 +257,12 @@ class _grad_namespace:
         """The gradient of `take` with respect to its source."""
 grad: _grad_namespace
 """The namespace R.grad."""
+def greater(x1: _Any, x2: _Any) -> _Any:
+    """x1 > x2."""
+def greater_equal(x1: _Any, x2: _Any) -> _Any:
+    """x1 >= x2."""
+def hamming_window(window_size: _Any, periodic: _Any, alpha: _Any, beta: _Any, dtype: _Any) -> _Any:
+    """alpha - beta * cos(2 pi i / n), where n is `window_size` if `periodic` and one less if not."""
 def hexagon(dev_id: _Any = 0, _kind: _Any = 'hexagon') -> _Any:
     """`R.hexagon`, as in TVM."""
 def hint_on_device(data: _Any, dst_vdevice: _Any, memory_scope: _Any = 'global') -> _Any:
@@ -176,6 +278,10 @@ class _image_namespace:
         """Resize the 3 spatial axes by nearest, linear or cubic interpolation."""
 image: _image_namespace
 """The namespace R.image."""
+def index_put(data: _Any, indices: _Any, values: _Any, accumulate: _Any = False) -> _Any:
+    """Put or add `values` where `index_tensor` would read."""
+def index_tensor(data: _Any, indices: _Any) -> _Any:
+    """`data[indices]` as in NumPy: one tensor for each leading axis, in which negative indices count from the end."""
 class _inspect_namespace:
     def tensor_byte_offset(self, tensor: _Any) -> _Any:
         """The bytes between a tensor's pointer and its first element."""
@@ -199,6 +305,34 @@ def invoke_closure(closure: _Any, args: _Any, ty_args: _Any = ()) -> _Any:
     """Call a closure."""
 def invoke_pure_closure(closure: _Any, args: _Any, ty_args: _Any = ()) -> _Any:
     """Call a closure that has no side effects."""
+def isfinite(x: _Any) -> _Any:
+    """Whether x is neither infinite nor NaN."""
+def isinf(x: _Any) -> _Any:
+    """Whether x is infinite."""
+def isnan(x: _Any) -> _Any:
+    """Whether x is NaN."""
+def layout_transform(x: _Any, index_map: _Any, pad_value: _Any = None) -> _Any:
+    """Move each element to where `index_map` sends it; other places hold `pad_value`, or 0."""
+def left_shift(x1: _Any, x2: _Any) -> _Any:
+    """x1 << x2."""
+def less(x1: _Any, x2: _Any) -> _Any:
+    """x1 < x2."""
+def less_equal(x1: _Any, x2: _Any) -> _Any:
+    """x1 <= x2."""
+def linear(data: _Any, weight: _Any, bias: _Any = None, out_dtype: _Any = None) -> _Any:
+    """Short for `R.matmul(data, R.permute_dims(weight)) + bias`."""
+def log(x: _Any) -> _Any:
+    """The natural logarithm."""
+def log_add_exp(x1: _Any, x2: _Any) -> _Any:
+    """log(exp(x1) + exp(x2)), without overflow."""
+def logical_and(x1: _Any, x2: _Any) -> _Any:
+    """Whether both are nonzero."""
+def logical_not(x: _Any) -> _Any:
+    """Whether x is zero."""
+def logical_or(x1: _Any, x2: _Any) -> _Any:
+    """Whether either is nonzero."""
+def logical_xor(x1: _Any, x2: _Any) -> _Any:
+    """Whether exactly one is nonzero."""
 @_overload
 def macro(definition: _Callable[..., _Any], /, *, hygienic: _Any = True) -> _Callable[..., _Any]:
     """Marks a function whose bindings are put in wherever it is called."""
@@ -211,6 +345,14 @@ def match_cast(value: _Any, ty: _Any) -> _Any:
     """Check the type of a value while the program runs, and learn the symbolic sizes in it."""
 def matmul(x1: _Any, x2: _Any, out_dtype: _Any = None) -> _Any:
     """The matrix product, with batch dimensions broadcast as in NumPy."""
+def max(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The largest element, or NaN if there is one, along some axes; by default, all."""
+def maximum(x1: _Any, x2: _Any) -> _Any:
+    """The larger one, or NaN if either is NaN."""
+def mean(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The mean along some axes; by default, all."""
+def median(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The middle element, or the lower of two; along a single axis, with its index."""
 class _memory_namespace:
     def alloc_storage(self, size: _Any, virtual_device_index: _Any, storage_scope: _Any, dtype: _Any) -> _Any:
         """Memory of `size` bytes, in which tensors can be placed."""
@@ -226,10 +368,22 @@ class _memory_namespace:
         """The bytes of a tensor, from an offset on, with another shape or dtype; an empty tuple keeps what it has."""
 memory: _memory_namespace
 """The namespace R.memory."""
+def meshgrid(tensors: _Any, indexing: _Any = 'ij') -> _Any:
+    """Each vector spread over the grid that all span; \"xy\" swaps the grid's first two axes."""
 def metal(dev_id: _Any = 0, _kind: _Any = 'metal') -> _Any:
     """`R.metal`, as in TVM."""
+def min(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The smallest element, or NaN if there is one, along some axes; by default, all."""
+def minimum(x1: _Any, x2: _Any) -> _Any:
+    """The smaller one, or NaN if either is NaN."""
+def mod(x1: _Any, x2: _Any) -> _Any:
+    """The remainder with the sign of x1, like NumPy's fmod."""
+def multinomial_from_uniform(prob: _Any, uniform_sample: _Any, sample_indices: _Any, dtype: _Any = 'int64') -> _Any:
+    """For each sample, where the running sum of its row of `prob` first exceeds it."""
 def multiply(x1: _Any, x2: _Any) -> _Any:
     """The product."""
+def negative(x: _Any) -> _Any:
+    """-x."""
 class _nn_namespace:
     def adaptive_avg_pool1d(self, data: _Any, output_size: _Any = None, layout: _Any = 'NCW', out_layout: _Any = None) -> _Any:
         """Means of 1-D windows sized to fit the result."""
@@ -299,6 +453,8 @@ class _nn_namespace:
         """A leaky ReLU with one slope, or one for each position along an axis."""
     def relu(self, data: _Any) -> _Any:
         """The greater of x and 0."""
+    def relu6(self, data: _Any) -> _Any:
+        """Short for `R.clip(data, 0, 6)`."""
     def rms_norm(self, data: _Any, weight: _Any, axes: _Any = (-1,), epsilon: _Any = 1e-05) -> _Any:
         """Divide by the root mean square over some axes, then scale."""
     def selu(self, data: _Any) -> _Any:
@@ -311,38 +467,120 @@ class _nn_namespace:
         """A smooth ReLU, which is x past `threshold`."""
 nn: _nn_namespace
 """The namespace R.nn."""
+def nonzero(x: _Any) -> _Any:
+    """The coordinates of the nonzero elements: a row for each axis, and a column for each element."""
+def not_equal(x1: _Any, x2: _Any) -> _Any:
+    """x1 != x2."""
 def null_value() -> _Any:
     """The value that stands for no object."""
+def one_hot(indices: _Any, on_value: _Any, off_value: _Any, depth: _Any, axis: _Any = -1) -> _Any:
+    """Along a new axis of extent `depth`, `on_value` at each index and `off_value` elsewhere."""
+def ones(shape: _Any, dtype: _Any) -> _Any:
+    """A tensor of ones."""
+def ones_like(x: _Any, dtype: _Any = None) -> _Any:
+    """A tensor of ones with the shape of `x`."""
 def opencl(dev_id: _Any = 0, _kind: _Any = 'opencl') -> _Any:
     """`R.opencl`, as in TVM."""
+def outer(x1: _Any, x2: _Any) -> _Any:
+    """The product of each element of one vector with each of another."""
 def output(*variables: _Any) -> _Any:
     """The variables that leave a dataflow block."""
 def permute_dims(x: _Any, axes: _Any = None) -> _Any:
     """Reorder the axes; by default, reverse them."""
+def power(x1: _Any, x2: _Any) -> _Any:
+    """x1 to the power of x2."""
 def prim_value(value: _Any, dtype: _Any = None) -> _Any:
     """A scalar, as opposed to a tensor."""
 def print(*values: _Any, format: _Any = '') -> _Any:
     """Print values, each in the place of a `{}` in the format if there is one."""
+def prod(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The product along some axes; by default, all."""
+def quantize(data: _Any, scale: _Any, zero_point: _Any, axis: _Any = -1, out_dtype: _Any = 'int8') -> _Any:
+    """round(data / scale) + zero_point, limited to `out_dtype`; the two are single or go along `axis`."""
+def repeat(data: _Any, repeats: _Any, axis: _Any = None) -> _Any:
+    """Repeat each element in its place, along an axis or in row-major order."""
 def reshape(x: _Any, shape: _Any) -> _Any:
-    """The same elements in another shape."""
+    """The same elements in another shape, in which 0 keeps an extent and -1 stands for what is left."""
+def reverse_sequence(data: _Any, seq_lengths: _Any, seq_axis: _Any = 1, batch_axis: _Any = 0) -> _Any:
+    """Reverse the first `seq_lengths[b]` elements along `seq_axis`, for each b along `batch_axis`."""
+def right_shift(x1: _Any, x2: _Any) -> _Any:
+    """x1 >> x2, keeping the sign."""
 def rocm(dev_id: _Any = 0, _kind: _Any = 'rocm') -> _Any:
     """`R.rocm`, as in TVM."""
+def round(x: _Any) -> _Any:
+    """Round to the nearest integer, and halves to the even one."""
+def rsqrt(x: _Any) -> _Any:
+    """1 / sqrt(x)."""
+def scatter_elements(data: _Any, indices: _Any, updates: _Any, axis: _Any = 0, reduction: _Any = 'update') -> _Any:
+    """Put or combine `updates` where `gather_elements` would read; negative indices count from the end."""
+def scatter_nd(data: _Any, indices: _Any, updates: _Any, reduction: _Any = 'update') -> _Any:
+    """Put or combine `updates` where `gather_nd` would read."""
 def shape(value: _Any) -> _Any:
     """`R.shape`, as in TVM."""
 def shape_of(expr: _Any) -> _Any:
     """The shape of a tensor."""
 def shape_to_tensor(expr: _Any) -> _Any:
     """The extents of a shape, as a vector."""
+def sigmoid(x: _Any) -> _Any:
+    """1 / (1 + exp(-x))."""
+def sign(x: _Any) -> _Any:
+    """-1, 0 or 1; NaN stays NaN."""
+def sin(x: _Any) -> _Any:
+    """The sine."""
+def sinh(x: _Any) -> _Any:
+    """The hyperbolic sine."""
 def size(expr: _Any) -> _Any:
     """The number of elements in a tensor."""
+def slice_scatter(input_tensor: _Any, src: _Any, start: _Any, end: _Any, step: _Any, axis: _Any = 0) -> _Any:
+    """A copy with `src` in place of `start:end:step` along an axis."""
+def sort(x: _Any, axis: _Any = -1, descending: _Any = False) -> _Any:
+    """Sort along an axis; NaN is the largest value."""
+def split(x: _Any, indices_or_sections: _Any, axis: _Any = 0) -> _Any:
+    """Cut along an axis at some indices, or into so many sections of which the last may be shorter."""
+def sqrt(x: _Any) -> _Any:
+    """The square root."""
+def square(x: _Any) -> _Any:
+    """x * x."""
+def squeeze(x: _Any, axis: _Any = None) -> _Any:
+    """Drop those of these axes that have extent 1; by default, all such axes."""
+def stack(tensors: _Any, axis: _Any = 0) -> _Any:
+    """Join tensors of one shape along a new axis."""
+def std(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The square root of the variance along some axes; by default, all."""
 def str(value: _Any) -> _Any:
     """`R.str`, as in TVM."""
+def strided_slice(x: _Any, axes: _Any, begin: _Any, end: _Any, strides: _Any = None, assume_inbound: _Any = False) -> _Any:
+    """`x[begin:end:stride]` along some axes. With `assume_inbound`, positions outside `x` are an error."""
+def subtract(x1: _Any, x2: _Any) -> _Any:
+    """The difference."""
+def sum(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The sum along some axes; by default, all."""
+def take(x: _Any, indices: _Any, axis: _Any = None, mode: _Any = 'fast') -> _Any:
+    """The slices at `indices` along an axis. An index outside is an error, unless `mode` is \"clip\", \"wrap\" or \"nan\"."""
+def tan(x: _Any) -> _Any:
+    """The tangent."""
+def tanh(x: _Any) -> _Any:
+    """The hyperbolic tangent."""
 def tensor_to_shape(expr: _Any) -> _Any:
     """The shape whose extents are the elements of a vector."""
+def tile(data: _Any, repeats: _Any) -> _Any:
+    """Repeat the whole tensor so many times along each of its last axes."""
 def to_vdevice(data: _Any, dst_vdevice: _Any) -> _Any:
     """A tensor copied to a virtual device."""
+def topk(data: _Any, k: _Any = 1, axis: _Any = -1, ret_type: _Any = 'both', largest: _Any = True, dtype: _Any = 'int32') -> _Any:
+    """The `k` largest or smallest elements along an axis, in order, and their indices; all if `k` is below 1."""
+def tril(x: _Any, k: _Any = ...) -> _Any:
+    """Each matrix with zeros above its diagonal `k`."""
+def triu(x: _Any, k: _Any = ...) -> _Any:
+    """Each matrix with zeros below its diagonal `k`."""
+def trunc(x: _Any) -> _Any:
+    """Round toward zero."""
 def tuple(*fields: _Any) -> _Any:
     """`R.tuple`, as in TVM."""
+def unique(x: _Any, sorted: _Any = ..., return_index: _Any = ..., return_inverse: _Any = ..., return_counts: _Any = ..., axis: _Any = None) -> _Any:
+    """The distinct elements or slices, sorted or as first met, and on request where and how often they occur."""
+def variance(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The mean squared distance from the mean along some axes; by default, all."""
 class _vision_namespace:
     def all_class_non_max_suppression(self, boxes: _Any, scores: _Any, max_output_boxes_per_class: _Any, iou_threshold: _Any, score_threshold: _Any, output_format: _Any = 'onnx') -> _Any:
         """Non-maximum suppression for each class apart, with results laid out as in ONNX or in TensorFlow."""
@@ -375,3 +613,11 @@ def vulkan(dev_id: _Any = 0, _kind: _Any = 'vulkan') -> _Any:
     """`R.vulkan`, as in TVM."""
 def webgpu(dev_id: _Any = 0, _kind: _Any = 'webgpu') -> _Any:
     """`R.webgpu`, as in TVM."""
+def where(condition: _Any, x1: _Any, x2: _Any) -> _Any:
+    """x1 where `condition` holds, and x2 elsewhere."""
+def wrap_param(data: _Any, dtype: _Any = 'float32') -> _Any:
+    """Convert a model's parameter to another dtype."""
+def zeros(shape: _Any, dtype: _Any) -> _Any:
+    """A tensor of zeros."""
+def zeros_like(x: _Any, dtype: _Any = None) -> _Any:
+    """A tensor of zeros with the shape of `x`."""

@@ -73,7 +73,9 @@ def test_the_basic_prompt(version, environment):
 def test_the_prompt_of_python_3_13(environment):
     with pexpect.spawn(interpreter("3.13"), ["-q"], env=environment, encoding="utf-8", timeout=60) as python:
         python.expect_exact(">>> ")
-        python.send(f"\x1b[200~{TYPED}\x1b[201~\r\r")
+        python.send(f"\x1b[200~{TYPED}\x1b[201~")
+        python.expect_exact("END")
+        python.send("\r")
         python.expect_exact("RESULT 42 3 3 END")
 
 
