@@ -112,7 +112,7 @@ def _listed(items: list[str], total: int) -> str:
 
 
 def _nest(statements: Sequence[Statement]) -> str:
-    holders = [item for item in statements if not item.is_member]
+    holders = [item for item in statements if not item.is_member] or statements[:1]
     blocks = [item for item in holders if item.noun == "block"]
     if blocks and (others := [item for item in holders if item.noun != "block"]):
         return f"{_nest(others)} and {_nest(blocks)}"
