@@ -1,6 +1,7 @@
 """A docsifier that also puts access paths on Docs, for underlines, annotations and diffs.
 
 Rules never name fields. The path of a part is found by looking for that very object in the node being printed.
+One object may stand in several fields, as the number 1 often does. Its paths are then handed out in printing order.
 """
 
 from __future__ import annotations
@@ -11,13 +12,34 @@ from copy import copy
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.nodes.paths import AccessPath, steps_from
+from tvmscript.nodes.paths import AccessPath, Item, Step, steps_from
+from tvmscript.ops import find_operator
 from tvmscript.printer.docs import ExprDoc, StmtDoc
 from tvmscript.printer.docsifier import Frame, IRDocsifier
 from tvmscript.printer.options import Options
 from tvmscript.releases import Release
 
 _SEARCH_LIMIT = 2000
+# Fields that are printed before others which may hold the same object.
+_PRINTED_FIRST: dict[type, tuple[str, ...]] = {
+    ir.BufferStore: ("value",),
+    ir.Block: ("reads", "writes"),
+}
+
+
+def _in_printing_order(value: Any, holder: Any) -> Iterable[tuple[Step, Any]]:
+    parts = steps_from(value)
+    if isinstance(value, dict):
+        is_spelled = isinstance(holder, ir.Call) and value is holder.attrs and isinstance(holder.op, str)
+        if is_spelled and (operator := find_operator(holder.op)):
+            _, args, keywords = operator.spell(holder)
+            positional = [key for key in value if key not in keywords and any(value[key] is arg for arg in args)]
+            keys = dict.fromkeys([key for key in (*positional, *keywords, *value) if key in value])
+            return [(Item(key), value[key]) for key in keys]
+        is_as_given = isinstance(holder, ir.PrimCall)
+        return parts if is_as_given else sorted(parts, key=lambda part: (part[0] == Item("global_symbol"), part[0]))
+    first = _PRINTED_FIRST.get(value.__class__)
+    return sorted(parts, key=lambda part: part[0] not in first) if first else parts
 
 
 class _Visit:
@@ -28,13 +50,15 @@ class _Visit:
         self.path = path
         self.parts: dict[int, deque[AccessPath]] = {}
         self.inner: dict[int, _Visit] = {id(value): self}
+        # The paths of tuples and dicts that got a visit of their own, which hands out the paths within them.
+        self.handed_on: dict[int, AccessPath] = {}
         self._unopened = deque([self])
         if path is not None:
             self._children: list[tuple[Any, AccessPath]] = []
             self._collect(value, path)
 
     def _collect(self, value: Any, path: AccessPath) -> None:
-        for step, part in steps_from(value):
+        for step, part in _in_printing_order(value, self.value):
             inner = AccessPath(path, step)
             self.parts.setdefault(id(part), deque()).append(inner)
             if isinstance(part, tuple | dict):
@@ -44,7 +68,14 @@ class _Visit:
 
     def claim(self, value: Any) -> AccessPath | None:
         paths = self.parts.get(id(value))
+        while paths and len(paths) > 1 and self._is_handed_on(paths[0]):
+            paths.popleft()
         return None if not paths else paths.popleft() if len(paths) > 1 else paths[0]
+
+    def _is_handed_on(self, path: AccessPath | None) -> bool:
+        while path and path is not self.path and id(path) not in self.handed_on:
+            path = path.parent
+        return path is not self.path
 
     def descend_to(self, owner: Any) -> _Visit | None:
         """The visit of a node inside this one, found breadth first; later searches go on where this one stops."""
@@ -68,12 +99,15 @@ class TracingDocsifier(IRDocsifier):
         self._visits[0].parts[id(root)] = deque([AccessPath()])
         self._waiting: list[str] = []
 
-    def _path_of(self, value: Any, owner: Any) -> AccessPath | None:
+    def _path_of(self, value: Any, owner: Any, is_opened: bool = False) -> AccessPath | None:
         visit = self._visits[-1] if owner is None else self._visits[-1].descend_to(owner)
-        return visit and visit.claim(value)
+        path = visit and visit.claim(value)
+        if visit and path and is_opened and isinstance(value, tuple | dict):
+            visit.handed_on[id(path)] = path
+        return path
 
     def doc(self, value: Any, owner: Any = None) -> Any:
-        path = self._path_of(value, owner)
+        path = self._path_of(value, owner, is_opened=True)
         # What a rule made up, such as `min + extent`, may still hold parts of the node being printed.
         self._visits.append(self._visits[-1] if path is None else _Visit(value, path))
         outer_notes, self._waiting = self._waiting, []
