@@ -64,7 +64,9 @@ def _cells(source: Source) -> list[Source]:
         raise ScriptError.at(Span(source, error.pos, error.pos + 1), f"this is not a notebook: {error.msg}") from None
     except (LookupError, TypeError, RecursionError):
         raise ScriptError.at(None, f"{source.name} is not a notebook of format 4: it has no list of cells") from None
-    return [Source(_without_magics(text.replace("\r\n", "\n")), f"{source.name}[cell {number}]") for number, text in cells]
+    return [
+        Source(_without_magics(text.replace("\r\n", "\n")), f"{source.name}[cell {number}]") for number, text in cells
+    ]
 
 
 def _without_magics(text: str) -> str:

@@ -11,6 +11,8 @@ from tvmscript.grammar.relax import R
 from tvmscript.grammar.tir import T
 from tvmscript.grammar.tir.tiles import AXES
 from tvmscript.grammar.values import MISSING, Namespace
+from tvmscript.nodes.arithmetic import as_scalar
+from tvmscript.ops.devices import DEVICE_TYPES
 from tvmscript.ops.values import as_text
 
 
@@ -39,6 +41,10 @@ _TVM = _namespace(
     relax=_namespace("tvm.relax", R, op=R),
     target=_namespace("tvm.target", Target=T.members["target"]),
     ir=_namespace("tvm.ir", I),
+)
+_TVM.members.update({name: R.members[name] for name in ("device", *DEVICE_TYPES)})
+_TVM.part("tirx").define("const")(
+    lambda reader, value, dtype=None: T.member(dtype).function(reader, value) if dtype else as_scalar(value)
 )
 _TVM.part("ir").define("load_json")(load_json)
 _TVM.part("ir").part("Op").define("get")(lambda reader, name: as_text(name))

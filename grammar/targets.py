@@ -67,7 +67,7 @@ _SWITCHES = ("supports_", "fast-math")
 def as_target(config: Any, host: Any = None) -> ir.Target:
     if isinstance(config, ir.Target):
         config = config.config
-    entries = dict(as_attributes(config if isinstance(config, dict) else _from_text(as_text(config).strip())) or {})
+    entries = dict(as_attributes(config if isinstance(config, dict) else target_entries(as_text(config).strip())) or {})
     if host := host or entries.get("host"):
         entries["host"] = as_target(host).config
     # What a printer wrote is complete by the standards of its own release.
@@ -88,7 +88,7 @@ def _completed(entries: dict[str, Any]) -> dict[str, Any]:
     return {"tag": "", **defaults, **entries, "keys": tuple(dict.fromkeys(keys))}
 
 
-def _from_text(text: str) -> dict[str, Any]:
+def target_entries(text: str) -> dict[str, Any]:
     try:
         if text.startswith("{"):
             return dict(json.loads(text))

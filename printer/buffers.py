@@ -54,7 +54,12 @@ def element(
     ):
         return d.placed(_name(d, buffer), buffer)  # type: ignore[no-any-return]
     name, last = d.doc(buffer), indices[-1] if indices else None
-    if not (isinstance(last, ir.Ramp) and (is_store or is_sliced) and isinstance(last.stride, ir.IntImm) and last.stride.value):
+    if not (
+        isinstance(last, ir.Ramp)
+        and (is_store or is_sliced)
+        and isinstance(last.stride, ir.IntImm)
+        and last.stride.value
+    ):
         return D.IndexDoc(name, d.docs(indices))
     outer, start = d.docs(indices[:-1]), d.doc(last.base, last)
     stop = d.doc(last.base + lanes_expr(last.lanes, last.scalable) * last.stride)

@@ -59,6 +59,8 @@ def _binary(d: IRDocsifier, node: Any) -> D.Doc:
             for part in ((a, b) if cls is ir.Mul else (b,))
         )
         is_kept = is_kept and not fold(cls, a, b) and not (is_zero and (cls is ir.Mul or cls in _DIVISIONS))
+        # Python itself would work out an operation on two bare numbers.
+        is_kept = is_kept and not (left.__class__ is right.__class__ is LiteralDoc)
         if d.token == "relax" and a.ty is ir.INT32 and a.__class__ is not b.__class__:
             left, right = (
                 LiteralDoc(x.value) if x.__class__ is ir.IntImm else doc for x, doc in ((a, left), (b, right))

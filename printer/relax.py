@@ -11,7 +11,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.ops import find_operator
 from tvmscript.ops.operator import Parenthesized, Spelling
-from tvmscript.ops.values import elements_of
+from tvmscript.ops.values import elements_of, tensor_constant
 from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule
@@ -171,12 +171,23 @@ def _extern_func(d: IRDocsifier, function: ir.ExternFunc) -> D.Doc:
         return d.R["ExternFunc"](d.doc(function.symbol), d.doc(function.ty))
 
 
+def _has_odd_nan(constant: ir.Constant) -> bool:
+    """Whether a constant holds a NaN with other bits than those of `float("nan")`."""
+    items = elements_of(constant)
+    if all(item == item for item in items):
+        return False
+    plain = tensor_constant([item if item == item else float("nan") for item in items], constant.element)
+    return plain.data != constant.data
+
+
 @rule(ir.Constant)
 def _constant(d: IRDocsifier, constant: ir.Constant) -> D.Doc:
     count = prod(constant.shape)
     is_inline = (
         not constant.shape or (0 < count <= MAX_INLINE_ELEMENTS and not d.options.show_meta) or constant.distribution
     )
+    if is_inline and "float" in constant.element and not constant.distribution and _has_odd_nan(constant):
+        is_inline = False
     # Each release has its own form of the metadata section, but all of them load a list of numbers.
     if not is_inline and not d.tvm.is_earlier:
         if not d.stored_constants:
@@ -208,7 +219,9 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
     op = call.op
     if isinstance(op, str):
         operator = find_operator(op)
-        doc: Any = d.step(Spelling)(d, operator.spell(call) if operator else Spelling(op, call.args, call.attrs or {}), call)
+        doc: Any = d.step(Spelling)(
+            d, operator.spell(call) if operator else Spelling(op, call.args, call.attrs or {}), call
+        )
         doc.callee = d.placed(doc.callee, op)
         return doc  # type: ignore[no-any-return]
     if not isinstance(op, ir.ExternFunc) and not call.ty_args and not call.attrs:

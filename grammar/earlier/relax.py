@@ -50,7 +50,8 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
             self.visible[value.size] = value.size
             self.scope.bind(name, value.size)
         else:
-            super()._assign_name(name, value, annotation)
+            # A string had no type of its own.
+            super()._assign_name(name, value, None if getattr(value, "ty", None) is ir.STRING else annotation)
 
     def call_operator(self, operator: Operator | None, args: Sequence[Any], keywords: dict[str, Any]) -> ir.Call:
         assert operator is not None
@@ -64,13 +65,13 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
             args, keywords = (), _padding(*args, **keywords)
         if name == "call_tir" and release.relax_draft and args and isinstance(args[0], str):
             operator = find_operator("call_dps_packed")
-        if name == "vm.call_tir_dyn" and args and isinstance(args[0], str):
-            args = [ir.StringImm(args[0]), *args[1:]]
         if name.endswith(".alloc_tensor") and release.relax_draft and len(args) == 2 and "offset" in keywords:
             args = [args[0], keywords.pop("offset"), args[1]]
         if release.boxed_scalars and name.startswith(("call_tir", "dist.call_tir")):
             args, keywords = _with_scalars(name, list(args), dict(keywords))
-        lost = {key: keywords.pop(key) for key in _FORMER_KEYS.get(name, ()) if release.buffer_variants and key in keywords}
+        lost = {
+            key: keywords.pop(key) for key in _FORMER_KEYS.get(name, ()) if release.buffer_variants and key in keywords
+        }
         call = super().call_operator(operator, args, keywords)
         if kept := {key: as_ints(value) for key, value in lost.items() if value}:
             return call.replace(attrs={**(call.attrs or {}), **kept})

@@ -20,6 +20,7 @@ from tvmscript.nodes.indexing import Slices, as_region
 from tvmscript.ops.intrinsics import as_operand
 from tvmscript.ops.values import as_attributes, as_text, as_type, expected
 
+_UNDECLARED = ir.Written(declared=False)
 _MARKED_AS_TIRX = re.compile(r"""\.func_attr\(.*["']s_tir["']: *(?:\w+\.bool\()?False""", re.DOTALL)
 
 
@@ -65,6 +66,7 @@ class ImmutableNamesReader(EarlierTirReader):
     def __init__(self, reading: Reading, outer: Callable[[str], Any], private: bool = False, **_: Any) -> None:
         super().__init__(reading, outer, private or reading.release.private_by_default, s_tir=True)
         self.allocations: dict[ir.Buffer, ir.AllocBuffer] = {}
+        self.without_memory: set[ir.Buffer] = set()
 
     def signature(self, statement: s.Statement) -> tuple[tuple[Any, ...], ir.Type]:
         if '"s_tir"' in self.reading.parser:
@@ -96,19 +98,25 @@ class ImmutableNamesReader(EarlierTirReader):
         else:
             super()._do(value)
 
-    def _block(self, parts: BlockParts, statements: Sequence[s.Statement]) -> None:
-        """A buffer that the block's regions mention is declared before the block."""
-        super()._block(parts, statements)
-        block, moved = self.suite[-1], []
-        own = {*block.alloc_buffers, *[axis.var for axis in block.axes], *[match.buffer for match in block.match_buffers]}
-        wanted = {region.buffer for part in ("reads", "writes") for region in parts.declared.get(part, ())}
-        for first in block.body[:-1]:
-            if not (isinstance(first, ir.DeclBuffer) and first.buffer in wanted and own.isdisjoint(ir.walk(first))):
+    def _block_body(self, parts: BlockParts, statements: Sequence[s.Statement]) -> ir.Body:
+        """An undeclared buffer that the block's regions mention is declared before the block."""
+        body = super()._block_body(parts, statements)
+        given = [parts.declared.get(part) for part in ("reads", "writes")]
+        while len(body) > 1 and isinstance(first := body[0], ir.DeclBuffer) and first.written is _UNDECLARED:
+            own = {
+                *parts.alloc_buffers,
+                *[axis.var for axis in parts.axes],
+                *[each.buffer for each in parts.match_buffers],
+            }
+            if not own.isdisjoint(ir.walk(first)) or (None not in given and first.buffer not in ir.walk(given)):
                 break
-            moved.append(first.replace(written=ir.Written(declared=False, in_header=True)))
-        if moved:
-            self.suite[-1:] = [*moved, block.replace(body=block.body[len(moved) :])]
-            self._as_declared[self.suite[-1]] = self.suite[-1]
+            self.suite.append(first.replace(written=_UNDECLARED.replace(in_header=True)))
+            body = body[1:]
+        return body
+
+    def _regions(self, block: ir.Block) -> Sequence[tuple[ir.BufferRegion, ...]]:
+        both = super()._regions(block)
+        return [tuple([part for part in regions if part.buffer not in self.without_memory]) for regions in both]
 
     def over(self, buffer: ir.Buffer, data: ir.Expr, declared: bool) -> Scoped | Enclosure:
         """A buffer over a pointer. The first one that is just what was allocated is that allocation."""
@@ -121,7 +129,7 @@ class ImmutableNamesReader(EarlierTirReader):
             claimed = Scoped(allocation, allocation.buffer)
             claimed.wrap, claimed.statements = lambda body: body, ()  # type: ignore[assignment]
             return claimed
-        return Scoped(ir.DeclBuffer(buffer, data, self.span, ir.Written(declared=declared)), buffer)
+        return Scoped(ir.DeclBuffer(buffer, data, self.span, None if declared else _UNDECLARED), buffer)
 
 
 _WITH_SIZES = former("T", "buffer_variants")
@@ -156,7 +164,10 @@ def handle(reader: Evaluator, dtype: Any = None, storage_scope: str = "global") 
 def Buffer(reader: Evaluator, shape: Any, dtype: Any = "float32", data: Any = None, *args: Any, **options: Any) -> Any:
     """A buffer. Over a pointer, it needed no declaration."""
     buffer = buffers.make_buffer(reader, shape, dtype, data, *args, **options)
-    if data is None or not isinstance(reader, ImmutableNamesReader):
+    if not isinstance(reader, ImmutableNamesReader):
+        return buffer
+    if data is None:
+        reader.without_memory.add(buffer)
         return buffer
     return reader.over(buffer, as_operand(data), False)
 

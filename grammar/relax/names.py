@@ -11,6 +11,7 @@ from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.relax.reader import DATAFLOW, RELAX_FUNCTION, Cast, RelaxReader
+from tvmscript.grammar.tir.expressions import index_map as as_index_map
 from tvmscript.grammar.values import Builtin, Namespace
 from tvmscript.nodes.arithmetic import as_scalar, cast
 from tvmscript.nodes.indexing import range_between
@@ -111,6 +112,9 @@ def DTensor(
     return ir.DTensorType(Tensor(reader, shape, dtype, None, ndim), as_mesh(device_mesh), as_placement(placement))
 
 
+R.part("dist").define("DTensor")(DTensor)
+
+
 @R.define(denoted_type=ir.ShapeType())
 def Shape(reader: Evaluator, values: Any = None, ndim: int = -1) -> ir.Type:
     """The type of a shape."""
@@ -186,6 +190,13 @@ R.part("dist").define("device_mesh")(device_mesh)
 
 
 @R.define()
+def layout_transform(reader: Evaluator, x: Any, index_map: Any, *args: Any, **keywords: Any) -> ir.Call:
+    """Move each element to where `index_map` sends it."""
+    mapping = index_map if isinstance(index_map, ir.IndexMap) else as_index_map(reader, index_map)
+    return reader.call_operator(find_operator("layout_transform"), (x, mapping, *args), keywords)
+
+
+@R.define()
 def ExternFunc(reader: Evaluator, global_symbol: str, ty: Any = None) -> ir.Expr:
     """A packed function, found by name when the program runs."""
     return ir.ExternFunc(as_text(global_symbol), as_type(ty) if ty else ir.FuncType())
@@ -219,10 +230,11 @@ def output(reader: RelaxReader, *variables: Any) -> None:
     """The variables that leave a dataflow block."""
     if reader.outputs is None:
         raise Mistake("R.output can only be used inside `with R.dataflow():`")
-    for variable in variables:
+    for given in variables:
+        variable = reader.units.get(given) if isinstance(given, ir.Tuple) else given
         if not isinstance(variable, ir.Var):
-            raise expected("a variable", variable)
-    reader.outputs += variables
+            raise expected("a variable", given)
+        reader.outputs.append(variable)
 
 
 @R.define(**_STATEMENT)
@@ -234,3 +246,9 @@ def func_attr(reader: RelaxReader, attrs: dict[str, Any]) -> None:
 R.define("device")(lambda reader, device_type, index=None: device(device_type, index))
 for _kind in DEVICE_TYPES:
     R.define(_kind)(lambda reader, dev_id=0, _kind=_kind: device(_kind, dev_id))
+
+
+@R.part("vm").define()
+def call_tir_dyn(reader: Evaluator, func: Any, args: Any) -> ir.Call:
+    """Call a kernel with its symbolic sizes last."""
+    return reader.call_operator(find_operator("vm.call_tir_dyn"), (as_value(func), args), {})

@@ -16,6 +16,7 @@ from tvmscript.grammar.values import MISSING, AlreadyReported, MetaValue, SizeNa
 from tvmscript.nodes.arithmetic import constant, describe
 from tvmscript.ops import find_operator
 from tvmscript.ops.relations import contains, contradicts, join, restricted, sizes_defined_by
+from tvmscript.ops.shapes import KNOWN_SIZES
 from tvmscript.ops.values import as_type, as_value, tensor_constant
 
 RELAX_FUNCTION = "a Relax function"
@@ -45,6 +46,9 @@ class RelaxReader(Reader):
         self.bindings: list[ir.VarBinding | ir.MatchCast] = []
         self.outputs: list[ir.Var] | None = None
         self.result: ir.Expr | None = None
+        self.units: dict[ir.Tuple, ir.Var] = {}
+        self._known_sizes: set[ir.Var] = set()
+        self._literals: dict[ir.Expr, ir.Expr] = {}
         self._counts = {"lv": 0, "gv": 0}
         self._compatible: set[tuple[ir.Type, ir.Type]] = set()
 
@@ -60,8 +64,12 @@ class RelaxReader(Reader):
             self._expose(ty)
         visible = dict(self.visible)
         self.visible.update(zip(params, params))
-        if not self.read(statement.body):
-            raise AlreadyReported
+        token = KNOWN_SIZES.set(self._known_sizes)
+        try:
+            if not self.read(statement.body):
+                raise AlreadyReported
+        finally:
+            KNOWN_SIZES.reset(token)
         if self.result is None:
             raise Mistake("this Relax function never returns a value")
         self._end_block()
@@ -83,7 +91,9 @@ class RelaxReader(Reader):
         return value
 
     def _expose(self, ty: ir.Type) -> None:
-        self.visible.update([(size, size) for size in sizes_defined_by(ty)])
+        for size in sizes_defined_by(ty):
+            self.visible[size] = size
+            self._known_sizes.add(size)
 
     def _end_block(self, cls: type[ir.BindingBlock] = ir.BindingBlock, span: Any = None) -> None:
         if self.bindings:
@@ -96,7 +106,7 @@ class RelaxReader(Reader):
         """Bind `value` to a new variable, after binding what is nested in it."""
         binding: type[ir.VarBinding | ir.MatchCast] = ir.VarBinding
         if value.__class__ is Cast:
-            binding, ty, value = ir.MatchCast, value.ty, self.leaf(value.value)
+            binding, ty, value = ir.MatchCast, value.ty, self._flattened(value.value)
             self._expose(ty)
         else:
             value = self._flattened(value) if value.__class__ in _COMPOUND else value
@@ -157,7 +167,7 @@ class RelaxReader(Reader):
 
     def _assign_name(self, name: str, value: Any, annotation: ir.Type | None) -> None:
         if value.__class__ is ir.Call:
-            value = self.emit(value, name, annotation)
+            value = self.emit(self._seeing_literals(value) if self._literals else value, name, annotation)
         elif isinstance(value, MetaValue):
             value = value.value
         elif isinstance(value, ir.Var) and value in self.declarations and not value.name:
@@ -170,8 +180,25 @@ class RelaxReader(Reader):
             is_scalar = isinstance(annotation, ir.PrimType)
             value = self.emit(constant(value, annotation) if is_scalar else tensor_constant(value), name, annotation)  # type: ignore[arg-type]
         elif isinstance(value, ir.Expr | tuple):
-            value = self.emit(value if isinstance(value, Cast) else as_value(value), name, annotation)
+            given = value if isinstance(value, Cast) else as_value(value)
+            is_copy = isinstance(given, ir.Var) and not self.reading.release.loosely_checked
+            if is_copy and annotation and contains(annotation, value.ty):
+                annotation = None
+            value = self.emit(given, name, annotation)
+            if isinstance(given, ir.DataTypeImm | ir.IntImm):
+                self._literals[value] = given
+        if isinstance(value, ir.Var) and value.ty.__class__ is ir.TupleType and not value.ty.fields:
+            # In normal form, a variable that can only be the empty tuple is never mentioned.
+            self.units[unit := ir.Tuple(())] = value
+            value = unit
         self.scope.bind(name, value)
+
+    def _seeing_literals(self, call: ir.Call) -> ir.Call:
+        """Type rules see through a variable to the dtype or integer that it was bound to."""
+        args = tuple([self._literals.get(arg, arg) for arg in call.args])
+        if args == call.args or not isinstance(call.op, str) or not (operator := find_operator(call.op)):
+            return call
+        return call.replace(ty=operator.infer(args, call.attrs, call.ty_args))
 
     def _augment(self, statement: s.Statement) -> None:
         syntax = statement.syntax
@@ -250,7 +277,10 @@ class RelaxReader(Reader):
             if not self.read(statements):
                 raise AlreadyReported
             if not self.bindings:
-                raise Mistake("each branch of an `if` must end by assigning to a name")
+                outputs = [each.var for block in self.blocks for each in block.bindings if type(each.var) is ir.Var]
+                if not outputs:
+                    raise Mistake("each branch of an `if` must end by assigning to a name")
+                self.emit(outputs[-1], outputs[-1].name)
             last = self.bindings[-1]
             if isinstance(last, ir.VarBinding) and last.value.__class__ not in _COMPOUND - {ir.Tuple}:
                 result = self.bindings.pop().value

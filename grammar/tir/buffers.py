@@ -55,7 +55,9 @@ def make_buffer(
     """A buffer, as the type of a parameter."""
     broadcasts = buffer_type in ("auto", "auto_broadcast")
     if (broadcasts or axis_separators) and not reader.reading.release.buffer_variants:
-        raise Mistake(f"TVM {reader.reading.release.name} has no `{'buffer_type' if broadcasts else 'axis_separators'}`")
+        raise Mistake(
+            f"TVM {reader.reading.release.name} has no `{'buffer_type' if broadcasts else 'axis_separators'}`"
+        )
     extents, element = _extents(reader, shape), as_prim_type(dtype)
     index_type = extents[0].ty if extents else ir.INT32
     if byte_offset is not None:
@@ -254,7 +256,9 @@ def vstore(reader: TirReader, buffer: ir.Buffer, begin: Any, value: Any, predica
     if predicate is None:
         reader.store(place, value)
     else:
-        reader.emit(ir.Evaluate(call_intrinsic("masked_store", [buffer, value, *place.indices, predicate]), reader.span))
+        reader.emit(
+            ir.Evaluate(call_intrinsic("masked_store", [buffer, value, *place.indices, predicate]), reader.span)
+        )
 
 
 # TVM prints `A.source` for any buffer of one element, whether or not it was declared as a scalar.

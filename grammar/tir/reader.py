@@ -347,13 +347,18 @@ class TirReader(Reader):
         self.suite += entered.wrap(self.body(inner))
         self.scope.restore(mark)
 
-    def _block(self, parts: BlockParts, statements: Sequence[s.Statement]) -> None:
+    def _block_body(self, parts: BlockParts, statements: Sequence[s.Statement]) -> ir.Body:
         self.blocks.append(parts)
         try:
-            body = self.body(statements, parts)
+            return self.body(statements, parts)
         finally:
             self.blocks.pop()
-        given = parts.declared.get
+
+    def _regions(self, block: ir.Block) -> Sequence[tuple[ir.BufferRegion, ...]]:
+        return accessed_regions(block)
+
+    def _block(self, parts: BlockParts, statements: Sequence[s.Statement]) -> None:
+        body, given = self._block_body(parts, statements), parts.declared.get
         block = declared = ir.Block(
             parts.name,
             tuple(parts.axes),
@@ -368,7 +373,7 @@ class TirReader(Reader):
             self.span,
         )
         if self.s_tir and not ("reads" in parts.declared and "writes" in parts.declared):
-            reads, writes = accessed_regions(block)
+            reads, writes = self._regions(block)
             block = block.replace(reads=given("reads", reads), writes=given("writes", writes))
         self._as_declared[block] = declared
         self.suite.append(block)
@@ -448,7 +453,9 @@ def loop(
 def _range(
     reader: TirReader, start: Any, stop: Any = None, step: Any = None, *, annotations: Any = None, dtype: Any = None
 ) -> Loops:
-    return Loops((loop("serial", start, stop, step, annotations and read_attributes(reader, annotations, True), dtype),))
+    return Loops(
+        (loop("serial", start, stop, step, annotations and read_attributes(reader, annotations, True), dtype),)
+    )
 
 
 RANGE = Builtin("range", _range)

@@ -16,7 +16,7 @@ from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, is_constan
 from tvmscript.nodes.indexing import as_index, as_region, range_between
 from tvmscript.nodes.statements import AXIS_KINDS
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
-from tvmscript.ops.values import as_attribute, as_attributes, as_prim_type, as_sequence, as_text, as_type, expected
+from tvmscript.ops.values import as_attribute, as_prim_type, as_sequence, as_text, as_type, expected
 
 STATEMENT: dict[str, Any] = {"pure": False, "language": PRIM_FUNC}
 AXIS = T.part("axis")
@@ -130,7 +130,9 @@ def sblock_attr(reader: TirReader, attrs: dict[str, Any]) -> None:
     if len(reader.blocks) == 1:
         raise Mistake("T.sblock_attr must stand in a block")
     declared = reader.blocks[-1].declared
-    declared["sblock_attr"] = _merged(declared.get("sblock_attr") or {}, read_attributes(reader, attrs, True) or {}) or None
+    declared["sblock_attr"] = (
+        _merged(declared.get("sblock_attr") or {}, read_attributes(reader, attrs, True) or {}) or None
+    )
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -16,7 +16,17 @@ from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
 from tvmscript.printer.relax import Parameter, Result, size_docs
 from tvmscript.releases.kernels import trailing_scalars
 
-_SCALARS = (ir.IntImm, ir.FloatImm, ir.Arithmetic, ir.Comparison, ir.Cast, ir.Select, ir.Not, ir.BitwiseNot, ir.PrimCall)
+_SCALARS = (
+    ir.IntImm,
+    ir.FloatImm,
+    ir.Arithmetic,
+    ir.Comparison,
+    ir.Cast,
+    ir.Select,
+    ir.Not,
+    ir.BitwiseNot,
+    ir.PrimCall,
+)
 
 
 class _Scalars:
@@ -30,7 +40,9 @@ class _Scalars:
     @cached_property
     def symbols(self) -> set[ir.Var]:
         holders = (ir.Type, ir.ShapeExpr, *_SCALARS)
-        parts = [item for item in ir.walk(self.root, lambda item: not isinstance(item, holders)) if isinstance(item, holders)]
+        parts = [
+            item for item in ir.walk(self.root, lambda item: not isinstance(item, holders)) if isinstance(item, holders)
+        ]
         return set(ir.variables_in(list(dict.fromkeys(parts))))
 
     def is_symbol(self, var: ir.Var) -> bool:
@@ -81,7 +93,7 @@ def _known(d: IRDocsifier, ty: ir.Type, value: ir.Expr | None) -> D.ExprDoc:
     if value is None or not isinstance(ty, ir.PrimType):
         return d.doc(ty)  # type: ignore[no-any-return]
     (doc,) = _unboxed(d, lambda: size_docs(d, [value]))
-    return d.R["Prim"](**({"dtype": d.doc(ty.dtype)} if isinstance(doc, D.QuotedDoc) and ty is not ir.INT64 else {}), value=doc)
+    return d.R["Prim"](value=doc)
 
 
 def _carrier(d: IRDocsifier, symbol: ir.Var) -> D.ExprDoc:
@@ -140,6 +152,9 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding | ir.MatchCast) -> D.Doc:
     if known is not None and isinstance(doc, D.AssignDoc):
         doc.annotation = _known(d, var.ty, known)
     return doc  # type: ignore[no-any-return]
+
+
+rule(ir.StringType, token="relax", when="is_earlier")(lambda d, ty: d.R["Any"])
 
 
 @rule(ir.VDevice, token="relax", when="unscoped_devices")
@@ -201,7 +216,9 @@ def _spelling(d: IRDocsifier, spelling: Spelling, call: ir.Call | None = None) -
         spelling = _with_bounds_as_attributes(spelling)
     _, args, given = spelling
     keywords = {
-        release.keyword(f"R.{op}", key): "void" if value is None and release.void_is_unset and key.endswith("dtype") else value
+        release.keyword(f"R.{op}", key): "void"
+        if value is None and release.void_is_unset and key.endswith("dtype")
+        else value
         for key, value in given.items()
         if key not in release.fixed_attributes.get(op, ())
     }

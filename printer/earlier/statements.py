@@ -39,8 +39,11 @@ def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc
             return todays_parameters(d, function)
     named = [param for param in function.params if isinstance(param, ir.Buffer) and param.handle and _is_plain(param)]
     calls = [item for item in ir.walk(function.body) if isinstance(item, ir.PrimCall)] if named else []
-    passed = {getattr(call.args[0], "buffer", None) for call in calls if call.op == "reinterpret"
-              and isinstance(call.args[0], ir.BufferData) and ir.same(call.ty, ir.HANDLE)}
+    passed = {
+        getattr(call.args[0], "buffer", None)
+        for call in calls
+        if call.op == "reinterpret" and isinstance(call.args[0], ir.BufferData) and ir.same(call.ty, ir.HANDLE)
+    }
     docs = []
     for param in written_order(d, function):
         if not isinstance(param, ir.Buffer):
@@ -94,8 +97,13 @@ def _nothing(d: IRDocsifier) -> D.StmtDoc:
 
 def _last_uses(body: ir.Body) -> list[int]:
     """For each statement, the position of the last one that mentions what it binds."""
-    last = {item: at for at, statement in enumerate(body) for item in ir.walk(statement) if isinstance(item, ir.Variable)}
-    bound = [getattr(item, "var", None) or getattr(item, "buffer", None) if isinstance(item, _SCOPED) else None for item in body]
+    last = {
+        item: at for at, statement in enumerate(body) for item in ir.walk(statement) if isinstance(item, ir.Variable)
+    }
+    bound = [
+        getattr(item, "var", None) or getattr(item, "buffer", None) if isinstance(item, _SCOPED) else None
+        for item in body
+    ]
     return [last.get(variable, at) for at, variable in enumerate(bound)]  # type: ignore[arg-type]
 
 

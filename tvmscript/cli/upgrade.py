@@ -25,7 +25,11 @@ from tvmscript.upgrade import upgrade
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search")
     parser.add_argument(
-        "--to", choices=PRINTED, default=NEWEST.name, metavar="RELEASE", help=f"the release to write for ({NEWEST.name})"
+        "--to",
+        choices=PRINTED,
+        default=NEWEST.name,
+        metavar="RELEASE",
+        help=f"the release to write for ({NEWEST.name})",
     )
     parser.add_argument(
         "--from", dest="old", type=release_name, metavar="RELEASE", help="the release of text that has no cues"

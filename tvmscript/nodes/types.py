@@ -27,6 +27,9 @@ def _dissect(dtype: str) -> tuple[str, int, int, bool, str]:
     """Kind, bits, lanes, whether scalable, and the dtype of one lane."""
     if dtype in ("void", "handle"):
         return dtype, 64 * (dtype == "handle"), 1, False, dtype
+    if dtype == "float8":
+        # TVM accepts it, as the width of a view, though it names no encoding.
+        return "float", 8, 1, False, dtype
     if match := _DTYPE.fullmatch(dtype):
         family, bits, encoding, boolean, scalable, lanes = match.groups()
         element = boolean or f"{family}{bits}{encoding or ''}"

@@ -33,7 +33,9 @@ class Cue(NamedTuple):
 
 
 def _members(prefix: str, names: str, first: str = _OLDEST, last: str = _NEWEST) -> Cue:
-    return Cue(" ".join([f".{name}" for name in names.split()]), rf"{prefix}\.(?:{names.replace(' ', '|')})\b", first, last)
+    return Cue(
+        " ".join([f".{name}" for name in names.split()]), rf"{prefix}\.(?:{names.replace(' ', '|')})\b", first, last
+    )
 
 
 def _keywords(names: str, first: str = _OLDEST, last: str = _NEWEST) -> Cue:
@@ -85,13 +87,25 @@ _CUES = (
     Cue(".allocate", r"\b(\w++) = <T>\.allocate\((?s:(?!\bdef |\b\1 =).){0,2000}?\b\1\[", last="0.9", is_hint=True),
     Cue(".handle", r"(?m)^\s*\w+: <T>\.handle\b[^\n=]*= ", last="0.24", is_hint=True),
     Cue(".let", r"<T>\.let\(", last="0.24", is_hint=True),
-    Cue(".call_tir", r"(?s)\bclass\b.*\n[ \t]+def (\w++)\(.*<R>\.call_tir\(\s*\1\s*,", "draft", "draft", True, unless="cls"),
+    Cue(
+        ".call_tir",
+        r"(?s)\bclass\b.*\n[ \t]+def (\w++)\(.*<R>\.call_tir\(\s*\1\s*,",
+        "draft",
+        "draft",
+        True,
+        unless="cls",
+    ),
     Cue("axis_separators buffer_type", r"\b(?:axis_separators|buffer_type)\s*=", last="0.25", is_hint=True),
     Cue('"void"', r"dtype\s*=\s*\"void\"", last="0.25", is_hint=True),
     Cue("predicate", rf"\.v(?:load|store){_CALL}predicate\s*=", last="0.26", is_hint=True),
     Cue(".int64", _BUFFER_SHAPE + r"\"(\w+)\b(?s:.{0,4000}?)\b\1 = <T>\.int64\(\)", last="0.26", is_hint=True),
     Cue('.e4m3_float8 .e5m2_float8 "e4m3_float8" "e5m2_float8"', r"e\dm\d_float8", last="0.19", is_hint=True),
-    Cue(".call_llvm_intrin .call_llvm_pure_intrin", r"\"llvm\.[\w.]+\"\)?,\s*<T>\.uint32\(\d\)", last="0.21", is_hint=True),
+    Cue(
+        ".call_llvm_intrin .call_llvm_pure_intrin",
+        r"\"llvm\.[\w.]+\"\)?,\s*<T>\.uint32\(\d\)",
+        last="0.21",
+        is_hint=True,
+    ),
     Cue("dev_type", r"\bdev_type\s*=\s*\d+,\s*dev_id\b", last="0.21", is_hint=True),
     Cue('"tir.noalias"', r"\"tir\.noalias\"\s*:", last="0.23", is_hint=True),
     Cue(".float32 .float16", r"<T>\.float\d+\(-?\d+\.0\)", "0.18", is_hint=True, printed=True),

@@ -107,7 +107,9 @@ def _with_one_name(script: ir.Node) -> ir.Node:
         if isinstance(item, ir.AllocBuffer):
             allocated.add(item.buffer)
         elif isinstance(item, ir.DeclBuffer) and (owner := getattr(item.data, "buffer", None)) in allocated:
-            if ir.structural_equal(*[[getattr(each, field.name) for field in each.compared_fields] for each in (owner, item.buffer)]):
+            if ir.structural_equal(
+                *[[getattr(each, field.name) for field in each.compared_fields] for each in (owner, item.buffer)]
+            ):
                 aliases[item.buffer] = owner
     owners = set(aliases.values())
 

@@ -51,7 +51,9 @@ class KernelEditor:
             if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
                 self._assignment(statement)
             elif isinstance(statement, ast.For):
-                self.kinds.update({name.id: "scalar" for name in ast.walk(statement.target) if isinstance(name, ast.Name)})
+                self.kinds.update(
+                    {name.id: "scalar" for name in ast.walk(statement.target) if isinstance(name, ast.Name)}
+                )
             for suite in filter(None, suites):
                 self._suite(suite)
         self.kinds = outer
@@ -100,7 +102,7 @@ class KernelEditor:
             self.editor.rename_keyword(keywords["extents"], "shape")
 
     def _kind_of(self, value: Any) -> str:
-        """"value" for what an assignment binds, a kind for what it only names, or "" if that cannot be told."""
+        """ "value" for what an assignment binds, a kind for what it only names, or "" if that cannot be told."""
         member = self.names.member(value) if isinstance(value, ast.Call) else ""
         if member == "T.allocate" and self.names.loses("nested_scopes"):
             return "pointer"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tvmscript.errors import Mistake
-from tvmscript.grammar.targets import _from_text as target_entries
+from tvmscript.grammar.targets import target_entries
 from tvmscript.releases import Release
 from tvmscript.upgrade.edits import Editor
 
@@ -46,7 +46,7 @@ class Respeller:
         return ""
 
     def language_of(self, node: ast.AST) -> str:
-        """"T", "R" or "I" for a script or a macro."""
+        """ "T", "R" or "I" for a script or a macro."""
         kinds = [_KINDS.get(self.member(decorator)) for decorator in getattr(node, "decorator_list", ())]
         return next(filter(None, kinds), "")
 
