@@ -1,68 +1,167 @@
-"""Compiling a PrimFunc for this CPU, and calling it with NumPy arrays."""
+"""PrimFuncs compiled for this CPU, and called from Python."""
 
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from numbers import Integral
 from typing import Any
 
-import llvmlite.binding as llvm
-import numpy as np
-from llvmlite import ir as ll
-
 from tvmscript import nodes as ir
-from tvmscript.backend.codegen import Generator
-from tvmscript.errors import RunError
-from tvmscript.nodes.arithmetic import binary
+from tvmscript.backend.abi import Argument, Context, KernelEntry, PackedCallback
+from tvmscript.backend.arguments import Frame, Signature, array_at, word_to_number
+from tvmscript.backend.llvm import pool, target
+from tvmscript.backend.llvm.calls import PackedCall
+from tvmscript.backend.llvm.dispatch import native_caller
+from tvmscript.backend.llvm.emitter import Failure
+from tvmscript.backend.llvm.parallel import LAUNCH
+from tvmscript.backend.llvm.unit import Unit, result_type
+from tvmscript.backend.passes import is_finalized
+from tvmscript.errors import Diagnostic, RunError
+
+PackedLookup = Callable[[str], Callable[..., Any] | None]
+
+# By this many calls, compiling the native caller is about to pay for itself.
+_CALLS_BEFORE_NATIVE = 8
 
 
-def size_of(expr: ir.Expr, sizes: dict[Any, Any]) -> int:
-    def fold(item: Any) -> Any:
-        return (
-            ir.IntImm(sizes[item], item.ty)
-            if item in sizes
-            else binary(type(item), item.a, item.b)
-            if isinstance(item, ir.Binary)
-            else None
-        )
+class _Code:
+    """Some functions as machine code in this process."""
 
-    return ir.rewrite(expr, fold).value  # type: ignore[attr-defined, no-any-return]
+    def __init__(
+        self, functions: Sequence[ir.PrimFunc], module: ir.IRModule | None, optimize: bool, may_alias: bool = False
+    ) -> None:
+        self.functions, self.module, self.optimize, self.may_alias = functions, module, optimize, may_alias
+        unit = Unit(module, optimize)
+        symbols = [unit.function(function, may_alias).name for function in functions]
+        self.failures, self.packed_calls = unit.failures, unit.packed_calls
+        imports = {LAUNCH: ctypes.addressof(pool.launcher)} if LAUNCH in unit.code.globals else {}
+        self._library = target.load(str(unit.code), unit.effort, symbols, imports)
+        self.addresses: list[int] = [self._library[symbol] for symbol in symbols]
 
-
-def match_shape(name: str, shape: Any, dtype: str | None, array: Any, sizes: dict[Any, Any]) -> None:
-    for size, actual in zip(shape, array.shape):
-        if isinstance(size, ir.Var):
-            sizes.setdefault(size, actual)
-    wanted = tuple([size_of(size, sizes) for size in shape])
-    if (wanted, dtype) != (array.shape, array.dtype.name):
-        raise RunError(f"`{name}` must be {dtype} {wanted}, got {array.dtype} {array.shape}")
+    def failure(self, site: int, position: int, function: ir.PrimFunc) -> Failure:
+        """A check, in the names and lines of `function`, which may only be equal to the one that was compiled."""
+        if function is self.functions[position]:
+            return self.failures[site - 1]
+        unit = Unit(self.module, self.optimize)
+        for each in (*self.functions[:position], function):
+            unit.function(each, self.may_alias)
+        return (unit.failures if len(unit.failures) >= site else self.failures)[site - 1]
 
 
 class Kernel:
-    def __init__(self, function: ir.PrimFunc) -> None:
-        self.params: Any = function.params
-        self.owned = [
-            buffer for item in ir.walk(function) if isinstance(item, ir.Block) for buffer in item.alloc_buffers
-        ]
-        self.sizes = ir.variables_in(function.params)
-        generator = Generator(ll.Module(), "kernel", [*self.params, *self.owned], self.sizes)
-        generator.body(function.body)
-        generator.builder.ret_void()
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        target = llvm.Target.from_default_triple()
-        machine = target.create_target_machine(
-            llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), 3, jit=True
-        )
-        module = llvm.parse_assembly(str(generator.function.module))
-        passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
-        passes.getModulePassManager().run(module, passes)
-        self.engine = llvm.create_mcjit_compiler(module, machine)
-        types = [ctypes.c_void_p] * (len(self.params) + len(self.owned)) + [ctypes.c_int64] * len(self.sizes)
-        self.entry = ctypes.CFUNCTYPE(None, *types)(self.engine.get_function_address("kernel"))
+    """A PrimFunc to call with arrays (NumPy's, or any with DLPack) and numbers. It writes into its arrays.
 
-    def __call__(self, *arrays: Any) -> None:
-        sizes: dict[Any, Any] = {}
-        for param, array in zip(self.params, arrays, strict=True):
-            match_shape(param.name, param.shape, param.dtype, array, sizes)
-        scratch = [np.empty([size_of(size, sizes) for size in buffer.shape], buffer.dtype) for buffer in self.owned]
-        self.entry(*[array.ctypes.data for array in (*arrays, *scratch)], *[sizes[size] for size in self.sizes])
+    `packed` finds the functions that `T.call_packed` names. Without `optimize`, loops run exactly as written.
+    """
+
+    def __init__(
+        self,
+        function: ir.PrimFunc,
+        module: ir.IRModule | None = None,
+        packed: PackedLookup | None = None,
+        *,
+        optimize: bool = True,
+        _compiled: tuple[_Code, int] | None = None,
+    ) -> None:
+        self.function = function
+        self._packed = packed
+        self._code, self._position = _compiled or (_Code([function], module, optimize), 0)
+        self._signature = Signature(function)
+        self._result = result_type(function)
+        self._calls = 0
+        self._call: Callable[..., Any] = self._counted
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._call(*arguments)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}({', '.join([param.name for param in self.function.params])})>"
+
+    @cached_property
+    def name(self) -> str:
+        functions = self._code.module.functions if self._code.module else {}
+        names = [name for name, function in functions.items() if function is self.function]
+        return str((self.function.attrs or {}).get("global_symbol") or (names[0] if names else "main"))
+
+    @cached_property
+    def trusted(self) -> Callable[..., Any]:
+        """The cheapest way to call: native code that checks plain NumPy arrays, and leaves all else to `__call__`."""
+        if self._result or self._code.packed_calls:
+            return self._checked
+        return native_caller(self._signature, self._code.addresses[self._position], self._checked, self._raise_from)
+
+    def _counted(self, *arguments: Any) -> Any:
+        self._calls += 1
+        if self._calls >= _CALLS_BEFORE_NATIVE:
+            self._call = self.trusted
+        return self._checked(*arguments)
+
+    @cached_property
+    def _in_order(self) -> _Code:
+        return _Code([self.function], self._code.module, False, may_alias=True)
+
+    def _checked(self, *arguments: Any) -> Any:
+        frame = Frame(self.name, self._signature, arguments)
+        if frame.overlap and is_finalized(self.function):
+            first, second = frame.overlap
+            raise RunError(f"arguments `{first.name}` and `{second.name}` overlap, which a finalised kernel cannot take")
+        code, position = (self._in_order, 0) if frame.overlap else (self._code, self._position)
+        context, raised = Context(), list[BaseException]()
+        if code.packed_calls:
+            callback = PackedCallback(partial(self._call_packed, code.packed_calls, raised))
+            context.call_packed = ctypes.cast(callback, ctypes.c_void_p)
+        failed = KernelEntry(code.addresses[position])(ctypes.byref(context), frame.slots)
+        frame.write_back()
+        if failed:
+            raise raised[0] if raised else self._error(code, position, context)
+        return word_to_number(context.result, self._result) if self._result else None
+
+    def _raise_from(self, context: int) -> None:
+        raise self._error(self._code, self._position, Context.from_address(context))
+
+    def _error(self, code: _Code, position: int, context: Context) -> RunError:
+        failure, values = code.failure(context.site, position, self.function), iter(context.values)
+        message = "".join([str(next(values)) if part is None else part for part in failure.parts])
+        return RunError(str(Diagnostic(message, failure.span)) if failure.span else f"in `{self.name}`: {message}")
+
+    def _call_packed(self, calls: list[PackedCall], raised: list[BaseException], site: int, frame: int, result: int) -> int:
+        name, kinds, span = calls[site]
+        try:
+            function = self._packed and self._packed(name)
+            if not function:
+                raise RunError(str(Diagnostic(f"no packed function `{name}` is registered", span)))
+            slots = (Argument * len(kinds)).from_address(frame)
+            value = function(*[_unpacked(kind, slot) for kind, slot in zip(kinds, slots)])
+            ctypes.c_int64.from_address(result).value = int(value) if isinstance(value, Integral) else 0
+        except BaseException as error:  # It cannot unwind through native code, so it is raised again afterwards.
+            raised.append(error)
+            return 1
+        return 0
+
+
+def _unpacked(kind: Any, slot: Argument) -> Any:
+    if isinstance(kind, tuple):
+        return array_at(slot, *kind)
+    return kind if isinstance(kind, str) else word_to_number(slot.value, kind)
+
+
+def compile_kernels(module: ir.IRModule, names: Iterable[str], packed: PackedLookup | None = None) -> dict[str, Kernel]:
+    """Compile some of a module's PrimFuncs in one go. Those that differ only in names are compiled once."""
+    distinct: list[ir.PrimFunc] = []
+    seen: dict[int, list[tuple[ir.PrimFunc, int]]] = {}
+    positions = {}
+    for name in names:
+        function = module[name]
+        anonymous = function.replace(attrs={"finalized": is_finalized(function)})
+        candidates = seen.setdefault(ir.structural_hash(anonymous), [])
+        twins = [position for other, position in candidates if ir.structural_equal(other, anonymous)]
+        positions[name] = twins[0] if twins else len(distinct)
+        if not twins:
+            candidates.append((anonymous, len(distinct)))
+            distinct.append(function)
+    if not distinct:
+        return {}
+    code = _Code(distinct, module, optimize=True)
+    return {name: Kernel(module[name], module, packed, _compiled=(code, at)) for name, at in positions.items()}

@@ -1,0 +1,1 @@
+"""Finalised PrimFuncs to LLVM IR, and that to machine code."""

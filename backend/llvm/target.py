@@ -1,0 +1,97 @@
+"""This CPU as an LLVM target: optimising for it, and loading the result into the process."""
+
+from __future__ import annotations
+
+import enum
+import os
+from functools import cache
+from itertools import count
+from threading import RLock
+from typing import Any
+
+import llvmlite.binding as llvm
+
+# LLVM's target machines serve one compilation at a time, and a child must not inherit one that is half done.
+_lock = RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+_library_numbers = count()
+
+
+class Effort(enum.IntEnum):
+    """How hard LLVM works on a module."""
+
+    NONE = 0
+    """For code that runs too briefly to repay more, or is so large that more would take minutes."""
+    LIGHT = 1
+    """For loops that are already scheduled, and need only good instructions."""
+    FULL = 2
+
+
+@cache
+def _features() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_features()
+
+
+def has_mask_registers() -> bool:
+    return bool(_features().get("avx512bw"))
+
+
+def has_fused_multiply_add() -> bool:
+    return bool(_features().get("fma", llvm.get_process_triple().startswith(("aarch64", "arm64"))))
+
+
+def vector_registers() -> tuple[int, int]:
+    """How many vector registers there are, and their size in bytes."""
+    if has_mask_registers():
+        return 32, 64
+    return (16, 32) if _features().get("avx") else (16 if _features().get("sse2") else 32, 16)
+
+
+@cache
+def _machine(optimizing: bool) -> Any:
+    features = _features().flatten()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(llvm.get_host_cpu_name(), features, 2 * optimizing, "pic", "small")
+
+
+@cache
+def _jit() -> Any:
+    _features()
+    return llvm.create_lljit_compiler()
+
+
+def translate(text: str, effort: Effort, kind: str = "object") -> bytes:
+    """LLVM IR, optimised, as "llvm", "asm" or "object"."""
+    with _lock:
+        machine = _machine(effort > Effort.NONE)
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            if effort > Effort.NONE:
+                _optimize(module, machine, effort)
+            if kind == "object":
+                return bytes(machine.emit_object(module))
+            return str(module if kind == "llvm" else machine.emit_assembly(module)).encode()
+
+
+def _optimize(module: Any, machine: Any, effort: Effort) -> None:
+    with llvm.create_pipeline_tuning_options(2) as options, llvm.create_pass_builder(machine, options) as builder:
+        passes = builder.getModulePassManager() if effort is Effort.FULL else llvm.create_new_module_pass_manager()
+        with passes:
+            if effort is Effort.LIGHT:
+                passes.add_sroa_pass()
+                passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
+
+
+def load(text: str, effort: Effort, symbols: list[str], imports: dict[str, int] | None = None) -> Any:
+    """Compile LLVM IR into this process. The result gives the address of each symbol, and keeps the code alive."""
+    library = llvm.JITLibraryBuilder().add_object_img(translate(text, effort)).add_current_process()
+    for name, address in (imports or {}).items():
+        library.import_symbol(name, address)
+    for name in symbols:
+        library.export_symbol(name)
+    with _lock:
+        return library.link(_jit(), f"library{next(_library_numbers)}")

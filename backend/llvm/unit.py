@@ -1,0 +1,94 @@
+"""A set of kernels as one LLVM module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir as ll
+
+from tvmscript import nodes as ir
+from tvmscript.backend.llvm import intrinsics, statements  # noqa: F401  (they declare their rules)
+from tvmscript.backend.llvm.calls import PackedCall, is_number, take_arguments
+from tvmscript.backend.llvm.emitter import Emitter, Failure
+from tvmscript.backend.llvm.parallel import LAUNCH
+from tvmscript.backend.llvm.target import Effort
+from tvmscript.backend.llvm.values import I32, POINTER
+from tvmscript.backend.passes import finalize_function
+from tvmscript.backend.passes.work import scalar_work, total_work
+from tvmscript.limits import deep_work
+
+_KERNEL = ll.FunctionType(I32, [POINTER, POINTER])
+_BRIEF_WORK = 64
+_HOT_SCALAR_WORK = 2_000
+# LLVM's optimisers take time that grows faster than these.
+_LARGEST_OPTIMIZED = 8_000
+_DEEPEST_OPTIMIZED = 64
+_INNER_STACK_BYTES = 256
+
+
+class Unit:
+    def __init__(self, module: ir.IRModule | None, optimize: bool = True) -> None:
+        self.module = module or ir.IRModule({})
+        self.optimize = optimize
+        self.code = ll.Module("kernels", ll.Context())
+        self.failures: list[Failure] = []
+        self.packed_calls: list[PackedCall] = []
+        self.exported = {
+            str((function.attrs or {}).get("global_symbol", name)): name
+            for name, function in self.module.functions.items()
+            if isinstance(function, ir.PrimFunc)
+        }
+        """The name in the module for each symbol."""
+        self.deepest = 0
+        self._effort = Effort.NONE
+        self._largest = 0
+        self._functions: dict[tuple[ir.PrimFunc, bool, bool], Any] = {}
+        self._results: dict[ir.PrimFunc, ir.PrimType | None] = {}
+
+    def function(self, source: ir.PrimFunc, may_alias: bool = False, is_inner: bool = False) -> Any:
+        """The LLVM function for `source`. If its buffers `may_alias`, everything happens in the order written."""
+        key = source, may_alias, is_inner
+        if key not in self._functions:
+            function = self._functions[key] = ll.Function(self.code, _KERNEL, f"kernel{len(self._functions)}")
+            function.attributes.add("nounwind")
+            function.linkage = "internal" if is_inner else ""
+            with deep_work:
+                final = finalize_function(source, self.optimize and not may_alias)
+                self._write(Emitter(self, function, final), may_alias, is_inner)
+        return self._functions[key]
+
+    def _write(self, e: Emitter, may_alias: bool, is_inner: bool) -> None:
+        e.may_alias = may_alias
+        if is_inner:
+            e.stack_left = _INNER_STACK_BYTES
+        take_arguments(e, e.function.args[1], is_inner)
+        e.body(e.source.body)
+        e.finish()
+        e.b.ret(e.status)
+        self._largest = max(self._largest, sum([len(block.instructions) for block in e.function.blocks]))
+        if is_inner or scalar_work(e.source.body) > _HOT_SCALAR_WORK:
+            self._effort = Effort.FULL
+        elif total_work(e.source.body) > _BRIEF_WORK:
+            self._effort = max(self._effort, Effort.LIGHT)
+
+    def result_type(self, function: ir.PrimFunc) -> ir.PrimType | None:
+        if function not in self._results:
+            self._results[function] = result_type(function)
+        return self._results[function]
+
+    def launcher(self) -> Any:
+        """The variable that holds the address of the thread pool's launch function."""
+        variable = self.code.globals.get(LAUNCH) or ll.GlobalVariable(self.code, POINTER, LAUNCH)
+        variable.type = POINTER
+        return variable
+
+    @property
+    def effort(self) -> Effort:
+        return Effort.NONE if self._largest > _LARGEST_OPTIMIZED or self.deepest > _DEEPEST_OPTIMIZED else self._effort
+
+
+def result_type(function: ir.PrimFunc) -> ir.PrimType | None:
+    """The declared type of a function's result, or else that of the number that it returns."""
+    statements = ir.walk(function.body, lambda item: isinstance(item, ir.Stmt))
+    types = [function.ret, *[item.value.ty for item in statements if isinstance(item, ir.Return)]]
+    return next((ty for ty in types if is_number(ty)), None)  # type: ignore[misc]

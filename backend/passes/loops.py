@@ -1,0 +1,222 @@
+"""Scheduling loops: choosing, by estimated cost, which to reorder, vectorise and spread over threads.
+
+Afterwards a loop is "parallel" or "vectorized" only if that was proved not to change the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from math import ceil, prod
+from typing import Any, NamedTuple
+
+from tvmscript import nodes as ir
+from tvmscript.backend.passes.blocks import REDUCTION
+from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, shared_updates, statements_in
+from tvmscript.backend.passes.ranges import Ranges, declare_parameters, number, times
+from tvmscript.backend.passes.tiling import (
+    Tiled,
+    Tiling,
+    in_lanes,
+    lanes_for,
+    nested,
+    register_lanes,
+    scalar_cost,
+    vector_cost,
+    weight,
+)
+from tvmscript.backend.passes.work import UNKNOWN_EXTENT, statement_cost, total_work, trips
+from tvmscript.nodes.arithmetic import cast, is_constant
+
+# A nest is surveyed again at each of its levels, so only so many levels, and so large a nest, are looked at.
+_TALLEST_NEST = 24
+_LARGEST_NEST = 4000
+_LEAST_WORK = 32
+_ENOUGH_TASKS = 32
+_COST_OF_COMBINING_LANES = 12
+_SERIAL_LATENCY = 3
+
+
+class _Choice(NamedTuple):
+    body: ir.Body
+    cost: float
+
+
+def schedule_loops(function: ir.PrimFunc, optimize: bool = True) -> ir.PrimFunc:
+    scheduler = _Scheduler(function)
+    body = scheduler.as_serial(function.body)[0]
+    return function.replace(body=scheduler.body(body, 1, True).body if optimize else body)
+
+
+class _Scheduler:
+    def __init__(self, function: ir.PrimFunc) -> None:
+        self.ranges = Ranges()
+        declare_parameters(self.ranges, function)
+        self.owners: dict[Any, Any] = {param: param for param in function.params}
+        self.asked_parallel: set[ir.Var] = set()
+        self.too_tall: set[ir.Var] = set()
+
+    def as_serial(self, body: ir.Body) -> tuple[ir.Body, int]:
+        """`body` with every loop serial, and how deeply it nests."""
+        result, height = [], 0
+        for statement in body:
+            changes: dict[str, Any] = {}
+            inside = 0
+            for name in statement.child_fields:
+                if name.endswith("body"):
+                    changes[name], below = self.as_serial(getattr(statement, name))
+                    inside = max(inside, below + 1)
+            if isinstance(statement, ir.For):
+                changes["kind"] = "serial"
+                self.asked_parallel.update([statement.var] * (statement.kind == "parallel"))
+                self.too_tall.update([statement.var] * (inside > _TALLEST_NEST))
+            elif isinstance(statement, ir.DeclBuffer) and statement.data is not None:
+                self.share(statement.buffer, statement.data)
+            elif isinstance(statement, ir.Bind) and not isinstance(statement.var.ty, ir.PrimType):
+                self.share(statement.var, statement.value)
+            result.append(statement.replace(**changes) if changes else statement)
+            height = max(height, inside)
+        return tuple(result), height
+
+    def share(self, view: Any, pointer: ir.Expr) -> None:
+        # The first buffer or pointer that an address mentions is the one that it points into.
+        sources = [item for item in ir.walk(pointer) if isinstance(item, ir.Variable) and not isinstance(item.ty, ir.PrimType)]  # type: ignore[attr-defined]
+        if sources:
+            self.owners[view] = self.owners.get(sources[0], sources[0])
+
+    def body(self, body: ir.Body, repeats: int, may_thread: bool) -> _Choice:
+        """The best form of `body`, which runs about `repeats` times, and the cost of running it once."""
+        result: list[ir.Stmt] = []
+        cost = 0.0
+        with self.ranges.scope():
+            for statement in body:
+                choice = self.statement(statement, repeats, may_thread)
+                result += choice.body
+                cost += choice.cost
+        return _Choice(tuple(result), cost)
+
+    def statement(self, statement: Any, repeats: int, may_thread: bool) -> _Choice:
+        if isinstance(statement, ir.For):
+            return self.nest(statement, repeats, may_thread) or self.inside([statement], statement.body, repeats, may_thread)
+        if isinstance(statement, ir.Bind) and getattr(statement.var.ty, "is_integer", False):
+            self.ranges.bind(statement.var, self.ranges.terms(cast(statement.value, statement.var.ty)))
+        names = [name for name in statement.child_fields if name.endswith("body")]
+        if not names:
+            return _Choice((statement,), _SERIAL_LATENCY + statement_cost(statement))
+        repeats *= UNKNOWN_EXTENT if isinstance(statement, ir.While) else 1
+        choices = {name: self.body(getattr(statement, name), repeats, may_thread) for name in names}
+        changed = statement.replace(**{name: choice.body for name, choice in choices.items()})
+        return _Choice((changed,), sum([choice.cost for choice in choices.values()]))
+
+    def inside(self, loops: Sequence[ir.For], body: ir.Body, repeats: int, may_thread: bool) -> _Choice:
+        """Leave `loops` as they are, and schedule what is in them."""
+        count = min(prod(map(trips, loops)), 1 << 60)
+        with self.ranges.scope():
+            for loop in loops:
+                self.ranges.declare_counter(loop.var, self.ranges.terms(loop.min), self.ranges.terms(loop.extent))
+            inner = self.body(body, min(repeats * count, 1 << 60), may_thread)
+        return _Choice(nested(loops, inner.body), inner.cost * count)
+
+    def nest(self, loop: ir.For, repeats: int, may_thread: bool) -> _Choice | None:
+        if loop.var in self.too_tall or loop.step or repeats * total_work((loop,)) < _LEAST_WORK:
+            return None
+        if sum([1 for _ in zip(range(_LARGEST_NEST), ir.walk(loop))]) == _LARGEST_NEST:
+            return None
+        survey = Survey(self.ranges, loop, self.owners)
+        chain = self.chain(loop, survey)
+        if survey.has_effects or not chain or not survey.written:
+            return None
+        free = [each for each in chain if survey.is_independent(each)]
+        if not free:
+            return self.across_lanes(loop, survey)
+        body = nested([each for each in chain if each not in free], chain[-1].body)
+        if joined := self.joined(free, body, survey):
+            return self.nest(joined, repeats, may_thread)
+        tilings = [Tiling(survey, free, lane, body) for lane in reversed(free)] if survey.fits_in_lanes else []
+        costs = {tiling: tiling.cost() for tiling in tilings if tiling.is_possible}
+        best = min(costs, key=costs.__getitem__, default=None)
+        if chain[0] not in free and not (best and best.row):
+            return None
+        has_tasks = prod(map(trips, free)) >= 4 and may_thread
+        plain = scalar_cost(survey)
+        if not best or costs[best] > plain / 8:
+            inner = self.inside(free, body, repeats, may_thread and not has_tasks)
+            if not best or inner.cost <= costs[best]:
+                body = reduce(lambda statements, _: statements[0].body, free, inner.body)  # type: ignore[attr-defined]
+                return self.threaded(Tiled(free, body), inner.cost, survey, has_tasks)
+        return self.threaded(best.apply(), costs[best], survey, may_thread)
+
+    def chain(self, loop: Any, survey: Survey) -> list[ir.For]:
+        """The loops that are directly inside one another from `loop` on, and can be put in any order."""
+        chain: list[ir.For] = []
+        while isinstance(loop, ir.For) and not loop.step and loop.var not in survey.jumping:
+            bounds = (loop.min, loop.extent)
+            if {each.var for each in chain} & survey.sources(bounds) or survey.sources(bounds) & {*survey.written}:
+                break
+            if not all([self.ranges.is_pure(self.ranges.terms(bound)) for bound in bounds]) and chain:
+                break
+            chain.append(loop)
+            loop = loop.body[0] if len(loop.body) == 1 else None
+        return chain
+
+    def joined(self, loops: list[ir.For], body: ir.Body, survey: Survey) -> ir.For | None:
+        """The nest with its last two loops as one, if the last is too short for vectors and memory runs on past it."""
+        if len(loops) < 2 or not survey.fits_in_lanes or any([isinstance(s, ir.For) for s in statements_in(body)]):
+            return None
+        outer, inner = loops[-2:]
+        lanes, count = register_lanes(survey), trips(inner)
+        if not (0 < count < 4 * lanes and count % lanes and is_constant(outer.min, 0) and is_constant(inner.min, 0)):
+            return None
+        for access in survey.accesses:
+            step = survey.stride(access, inner.var)
+            if step is None or survey.stride(access, outer.var) != times(step, number(count)):
+                return None
+        both = ir.Var(f"{outer.var.name}_{inner.var.name}", ir.INT64)
+        parts = {outer.var: cast(both // count, outer.var.ty), inner.var: cast(both % count, inner.var.ty)}
+        loop = ir.For(both, ir.IntImm(0, ir.INT64), cast(outer.extent, ir.INT64) * count, (), span=outer.span)
+        return nested([*loops[:-2], loop], ir.substitute(body, parts))[0]  # type: ignore[return-value]
+
+    def across_lanes(self, loop: ir.For, survey: Survey) -> _Choice | None:
+        """An innermost loop that reduces, with a partial result in each lane."""
+        if len(survey.counters) > 1 or not survey.fits_in_lanes or trips(loop) < 8:
+            return None
+        updates = {store.buffer: update for store, update in shared_updates(loop).items()}
+        for buffer in survey.written:
+            if survey.separates(loop.var, buffer) and buffer not in updates:
+                continue
+            accesses, ty = survey.by_buffer[buffer], buffer.element
+            if buffer not in updates or len(accesses) != 2 or not accesses[1].is_in_range:
+                return None
+            # Floats round, so their sums are reordered only where a block says that they may be.
+            may_round = REDUCTION in (loop.annotations or {}) and ty.bits >= 32
+            if ty.kind == "float" and updates[buffer].operation not in (ir.Min, ir.Max) and not may_round:
+                return None
+        cost = vector_cost(survey, loop) + _COST_OF_COMBINING_LANES
+        if cost >= scalar_cost(survey):
+            return None
+        lanes = register_lanes(survey)
+        is_light = total_work(loop.body) < 4 and trips(loop) >= 16 * lanes and lanes <= 16
+        return _Choice((in_lanes(loop, lanes_for(loop, lanes * (4 if is_light else 1)), loop.body),), cost)
+
+    def threaded(self, tiled: Tiled, cost: float, survey: Survey, may_thread: bool) -> _Choice:
+        outer, inner = list(tiled.outer), list(tiled.inner)
+        work = self.work(cost * (1 if self.asked_parallel.isdisjoint(survey.counters) else 16), survey)
+        if may_thread and (not isinstance(work, ir.IntImm) or work.value >= PARALLEL_WORK):
+            loops = outer if prod(map(trips, outer)) >= min(4, prod(map(trips, inner))) else inner
+            tasks = 1
+            for position, loop in enumerate(loops):
+                if tasks < _ENOUGH_TASKS and prod(map(trips, loops)) > 1:
+                    annotations = None if position or isinstance(work, ir.IntImm) else {WORK: work}
+                    loops[position] = loop.replace(kind="parallel", annotations=annotations)
+                    tasks *= trips(loop) if isinstance(loop.extent, ir.IntImm) else 4
+        return _Choice(nested(outer, (*tiled.prologue, *nested(inner, tiled.body))), cost)
+
+    def work(self, cost: float, survey: Survey) -> ir.Expr:
+        """`cost`, with the real extents in place of those that were guessed."""
+        extents = [loop.extent for loop in max(survey.accesses, key=weight).loops if trips(loop) == UNKNOWN_EXTENT]
+        known = {*self.ranges.variables} - {*survey.counters}
+        extents = [e for e in extents if not isinstance(e, ir.IntImm) and {*survey.sources(e)} <= known]
+        work: ir.Expr = ir.IntImm(min(ceil(16 * cost / UNKNOWN_EXTENT ** len(extents)), 1 << 60), ir.INT64)
+        for extent in extents:
+            work = work * cast(extent, ir.INT64)
+        return work // 16

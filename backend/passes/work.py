@@ -1,0 +1,50 @@
+"""Estimates of how long statements run, in operations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tvmscript import nodes as ir
+
+UNKNOWN_EXTENT = 512
+_CALL_COST = 16
+
+
+def trips(loop: ir.For) -> int:
+    extent: Any = loop.extent
+    if isinstance(extent, ir.Min):
+        extent = extent.a if isinstance(extent.a, ir.IntImm) else extent.b
+    return max(extent.value, 0) if isinstance(extent, ir.IntImm) else UNKNOWN_EXTENT
+
+
+def statement_cost(statement: Any) -> int:
+    """One for a plain statement, and more for each function that it calls."""
+    parts = ir.walk(getattr(statement, "value", ()), lambda item: item.__class__ is not ir.BufferLoad)
+    calls = [item for item in parts if isinstance(item, ir.PrimCall) and item.op not in ("if_then_else", "fma")]
+    return 1 + _CALL_COST * len(calls)
+
+
+def total_work(body: ir.Body) -> int:
+    work = 0
+    for statement in body:
+        if isinstance(statement, ir.For):
+            work += trips(statement) * total_work(statement.body)
+        elif isinstance(statement, ir.While):
+            work += UNKNOWN_EXTENT**2 * total_work(statement.body)
+        elif isinstance(statement, ir.IfThenElse):
+            work += total_work(statement.then_body + statement.else_body)
+        elif isinstance(statement, ir.AttrStmt):
+            work += total_work(statement.body)
+        else:
+            work += statement_cost(statement)
+    return work
+
+
+def scalar_work(body: ir.Body) -> int:
+    """The work in loops that have nothing vectorised inside them."""
+    work = 0
+    for statement in body:
+        inside = ir.walk(statement, lambda item: isinstance(item, ir.Stmt))
+        if not any(isinstance(item, ir.For) and item.kind == "vectorized" for item in inside):
+            work += total_work((statement,))
+    return work
