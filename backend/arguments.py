@@ -65,7 +65,9 @@ class Frame:
         params = signature.params
         if len(values) != len(params):
             names = ", ".join([param.name for param in params])
-            raise RunError(f"`{name}` takes {len(params)} argument{'s' * (len(params) != 1)} ({names}), got {len(values)}")
+            raise RunError(
+                f"`{name}` takes {len(params)} argument{'s' * (len(params) != 1)} ({names}), got {len(values)}"
+            )
         self.signature = signature
         self.slots = (Argument * len(params))()
         self.given: dict[Any, Any] = {}
@@ -102,8 +104,15 @@ class Frame:
             raise RunError(f"argument `{param.name}` is written to, but elements of the array share memory")
         lanes = param.element.lanes if isinstance(param, ir.Buffer) else 1
         takes_strides = isinstance(param, ir.Buffer) and param.strides and lanes == 1
-        fits = array.flags.c_contiguous or (takes_strides and all([s >= 0 and s % array.itemsize == 0 for s in array.strides]))
-        if fits and array.flags.aligned and array.dtype.isnative and (array.flags.writeable or param not in self.signature.lent):
+        fits = array.flags.c_contiguous or (
+            takes_strides and all([s >= 0 and s % array.itemsize == 0 for s in array.strides])
+        )
+        if (
+            fits
+            and array.flags.aligned
+            and array.dtype.isnative
+            and (array.flags.writeable or param not in self.signature.lent)
+        ):
             return array
         return np.array(array, array.dtype.newbyteorder("="), order="C")
 
@@ -112,7 +121,9 @@ class Frame:
         if self.used[first] is self.given[first] and self.used[second] is self.given[second]:
             return
         if self.given[first].__array_interface__ != self.given[second].__array_interface__:
-            raise RunError(f"arguments `{first.name}` and `{second.name}` overlap and are not both contiguous; pass a copy")
+            raise RunError(
+                f"arguments `{first.name}` and `{second.name}` overlap and are not both contiguous; pass a copy"
+            )
         if self.used[first] is self.given[first]:
             first, second = second, first
         self.used[second] = self.used[first]
@@ -162,7 +173,9 @@ def _scalar(param: Any, value: Any) -> int:
     if not isinstance(value, Real if ty.kind == "float" else Integral):
         raise RunError(f"argument `{param.name}` must be a number of dtype {ty.dtype}, got {_described(value)}")
     low, high = (-(2**1023), 2**1023) if ty.kind == "float" else integer_range(ty)
-    if isinstance(value, Integral) and not (low <= int(value) <= high and (ty.kind == "float" or abs(int(value)) < 2**64)):
+    if isinstance(value, Integral) and not (
+        low <= int(value) <= high and (ty.kind == "float" or abs(int(value)) < 2**64)
+    ):
         raise RunError(f"argument `{param.name}` must fit {ty.dtype}, got {str(value)[:40]}")
     return number_to_word(value, ty)
 
@@ -183,7 +196,11 @@ def _as_array(param: Any, value: Any) -> Any:
     if isinstance(param, ir.Buffer):
         lanes = (param.element.lanes,) * (param.element.lanes > 1)
         rank = len(param.shape) + len(lanes)
-        if value.dtype.name != param.element.element.dtype or value.ndim != rank or value.shape[len(param.shape) :] != lanes:
+        if (
+            value.dtype.name != param.element.element.dtype
+            or value.ndim != rank
+            or value.shape[len(param.shape) :] != lanes
+        ):
             sizes = [getattr(size, "name", None) or getattr(size, "value", "?") for size in param.shape]
             shape = ", ".join([str(size) if isinstance(size, int | str) else "?" for size in (*sizes, *lanes)])
             wanted = f"{param.element.element.dtype} ({shape}{',' * (rank == 1)})"

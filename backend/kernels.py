@@ -19,6 +19,7 @@ from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.unit import Unit, result_type
 from tvmscript.backend.passes import is_finalized
 from tvmscript.errors import Diagnostic, RunError
+from tvmscript.nodes.arithmetic import binary
 
 PackedLookup = Callable[[str], Callable[..., Any] | None]
 
@@ -106,7 +107,9 @@ class Kernel:
         frame = Frame(self.name, self._signature, arguments)
         if frame.overlap and is_finalized(self.function):
             first, second = frame.overlap
-            raise RunError(f"arguments `{first.name}` and `{second.name}` overlap, which a finalised kernel cannot take")
+            raise RunError(
+                f"arguments `{first.name}` and `{second.name}` overlap, which a finalised kernel cannot take"
+            )
         code, position = (self._in_order, 0) if frame.overlap else (self._code, self._position)
         context, raised = Context(), list[BaseException]()
         if code.packed_calls:
@@ -126,7 +129,9 @@ class Kernel:
         message = "".join([str(next(values)) if part is None else part for part in failure.parts])
         return RunError(str(Diagnostic(message, failure.span)) if failure.span else f"in `{self.name}`: {message}")
 
-    def _call_packed(self, calls: list[PackedCall], raised: list[BaseException], site: int, frame: int, result: int) -> int:
+    def _call_packed(
+        self, calls: list[PackedCall], raised: list[BaseException], site: int, frame: int, result: int
+    ) -> int:
         name, kinds, span = calls[site]
         try:
             function = self._packed and self._packed(name)
@@ -165,3 +170,25 @@ def compile_kernels(module: ir.IRModule, names: Iterable[str], packed: PackedLoo
         return {}
     code = _Code(distinct, module, optimize=True)
     return {name: Kernel(module[name], module, packed, _compiled=(code, at)) for name, at in positions.items()}
+
+
+def size_of(expr: ir.Expr, sizes: dict[Any, Any]) -> int:
+    def fold(item: Any) -> Any:
+        return (
+            ir.IntImm(sizes[item], item.ty)
+            if item in sizes
+            else binary(type(item), item.a, item.b)
+            if isinstance(item, ir.Binary)
+            else None
+        )
+
+    return ir.rewrite(expr, fold).value  # type: ignore[attr-defined, no-any-return]
+
+
+def match_shape(name: str, shape: Any, dtype: str | None, array: Any, sizes: dict[Any, Any]) -> None:
+    for size, actual in zip(shape, array.shape):
+        if isinstance(size, ir.Var):
+            sizes.setdefault(size, actual)
+    wanted = tuple([size_of(size, sizes) for size in shape])
+    if (wanted, dtype) != (array.shape, array.dtype.name):
+        raise RunError(f"`{name}` must be {dtype} {wanted}, got {array.dtype} {array.shape}")

@@ -12,7 +12,7 @@ from tvmscript import nodes as ir
 from tvmscript.backend.abi import ARGUMENT_WORDS, Argument, Context
 from tvmscript.backend.llvm import dtypes, memory
 from tvmscript.backend.llvm.emitter import Emitter, Pointer, listed
-from tvmscript.backend.llvm.values import DOUBLE, I32, I64, POINTER, Builder, Value, lanes_of, vector_of
+from tvmscript.backend.llvm.values import DOUBLE, I32, I64, POINTER, Builder, Value, lanes_of
 from tvmscript.backend.passes.dependence import compact_strides, declared_strides
 from tvmscript.backend.passes.ranges import (
     atoms_of,
@@ -152,7 +152,9 @@ def _view(e: Emitter, buffer: ir.Buffer, pointer: Pointer, given: list[Any]) -> 
     view = view._replace(offset={})
     room = reduce(times, view.shape, number(memory.element_bytes(buffer)))
     if buffer.strides:
-        room = e.quantity(b.load(field_of(b, e.function.args[1], e.source.params.index(buffer), Argument.room), typ=I64))
+        room = e.quantity(
+            b.load(field_of(b, e.function.args[1], e.source.params.index(buffer), Argument.room), typ=I64)
+        )
     view = view._replace(pointer=pointer._replace(room=room))
     return view if buffer.strides or not declared_strides(buffer) else memory.fitted(e, buffer, view)
 
@@ -178,7 +180,12 @@ def _numbers(e: Emitter, values: Sequence[Terms]) -> Value:
 
 
 def _put(e: Emitter, frame: Value, position: int, view: memory.View) -> None:
-    values = (e.own(view.pointer.address), _numbers(e, view.shape), _numbers(e, view.strides), e.index(view.pointer.room))
+    values = (
+        e.own(view.pointer.address),
+        _numbers(e, view.shape),
+        _numbers(e, view.strides),
+        e.index(view.pointer.room),
+    )
     for field, value in zip((Argument.value, Argument.shape, Argument.strides, Argument.room), values):
         e.b.store(value, field_of(e.b, frame, position, field))
 

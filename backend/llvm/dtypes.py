@@ -14,7 +14,20 @@ from llvmlite import ir as ll
 
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import item_bytes, numpy_dtype
-from tvmscript.backend.llvm.values import DOUBLE, FLOAT, HALF, I1, I16, I32, I64, Builder, Number, Value, literal, shaped
+from tvmscript.backend.llvm.values import (
+    DOUBLE,
+    FLOAT,
+    HALF,
+    I1,
+    I16,
+    I32,
+    I64,
+    Builder,
+    Number,
+    Value,
+    literal,
+    shaped,
+)
 
 
 @cache

@@ -18,7 +18,15 @@ _EXP_SINGLE = (1.0, 1.0, 0.50000001, 0.166665187, 0.0416662053, 0.00836890842, 0
 _EXP_DOUBLE = tuple([1 / factorial(power) for power in range(14)])
 _TANH_NEAR_ZERO = (-0.333332839, 0.133314912, -0.0537434953, 0.020650579, -0.00571703656)
 _ERF_NEAR_ZERO = (0.128379166, -0.376126271, 0.112836002, -0.0268544446, 0.00518953534, -0.000802084128, 7.88911953e-05)
-_LOG_ERFC_PAST_ONE = (-1.84960552, -2.63896615, -0.843127526, -0.0414586422, 0.00981068271, -0.00176051555, 1.66681007e-4)
+_LOG_ERFC_PAST_ONE = (
+    -1.84960552,
+    -2.63896615,
+    -0.843127526,
+    -0.0414586422,
+    0.00981068271,
+    -0.00176051555,
+    1.66681007e-4,
+)
 
 
 def _is_single(x: Number) -> bool:
@@ -98,11 +106,44 @@ _SINGLE_FORMULAS: dict[str, Callable[..., Number]] = {"tanh": _tanh, "erf": _erf
 
 C_LIBRARY = {
     **dict.fromkeys(
-        "exp exp2 expm1 log log2 log10 log1p logb erf erfc tgamma lgamma sqrt cbrt sin cos tan sinh cosh tanh asin acos "
-        "atan asinh acosh atanh floor ceil trunc round rint nearbyint fabs".split(),
+        [
+            "exp",
+            "exp2",
+            "expm1",
+            "log",
+            "log2",
+            "log10",
+            "log1p",
+            "logb",
+            "erf",
+            "erfc",
+            "tgamma",
+            "lgamma",
+            "sqrt",
+            "cbrt",
+            "sin",
+            "cos",
+            "tan",
+            "sinh",
+            "cosh",
+            "tanh",
+            "asin",
+            "acos",
+            "atan",
+            "asinh",
+            "acosh",
+            "atanh",
+            "floor",
+            "ceil",
+            "trunc",
+            "round",
+            "rint",
+            "nearbyint",
+            "fabs",
+        ],
         1,
     ),
-    **dict.fromkeys("pow atan2 hypot copysign nextafter fmod remainder fmax fmin fdim".split(), 2),
+    **dict.fromkeys(["pow", "atan2", "hypot", "copysign", "nextafter", "fmod", "remainder", "fmax", "fmin", "fdim"], 2),
     "fma": 3,
 }
 """The functions of <math.h> on floats alone, with the number of their arguments."""

@@ -21,6 +21,7 @@ from tvmscript.backend.llvm.values import (
     POINTER,
     VOID,
     Value,
+    Written,
     integers,
     lanes_of,
     literal,
@@ -89,7 +90,9 @@ def span_of(view: View) -> Terms:
     """The elements from a view's pointer to just past its last one."""
     if view.strides == compact_strides(view.shape):
         return plus(reduce(times, view.shape, number(1)), view.offset)
-    return reduce(plus, [times(plus(n, -1), stride) for n, stride in zip(view.shape, view.strides)], plus(view.offset, 1))
+    return reduce(
+        plus, [times(plus(n, -1), stride) for n, stride in zip(view.shape, view.strides)], plus(view.offset, 1)
+    )
 
 
 def refuse_overflow(e: Emitter, terms: Terms, *message: Any) -> None:
@@ -113,7 +116,7 @@ def allocate(e: Emitter, statement: ir.AllocBuffer) -> None:
         if any([extent != number(1) for extent in view.shape]) or not buffer.element.is_scalar:
             raise e.refusal("a vectorised loop can allocate only scalars")
         slot = e.slot(ty := vector_of(register_type(buffer.element), e.lanes))
-        b.store(ll.FormattedConstant(ty, "zeroinitializer"), slot)
+        b.store(Written(ty, "zeroinitializer"), slot)
         return e.define(buffer, Cell(slot, e.mask))
     message = [f"cannot allocate `{buffer.name}` with shape ", *listed(view.shape), f" and dtype {buffer.dtype}"]
     for part in (*view.shape, *(view.strides if declared_strides(buffer) else ()), view.offset):
@@ -142,7 +145,9 @@ def allocate(e: Emitter, statement: ir.AllocBuffer) -> None:
 def declare(e: Emitter, statement: ir.DeclBuffer) -> None:
     if statement.data is None:
         return allocate(e, ir.AllocBuffer(statement.buffer))
-    e.define(statement.buffer, fitted(e, statement.buffer, geometry(e, statement.buffer, pointer_of(e, statement.data))))
+    e.define(
+        statement.buffer, fitted(e, statement.buffer, geometry(e, statement.buffer, pointer_of(e, statement.data)))
+    )
 
 
 def fitted(e: Emitter, buffer: ir.Buffer, view: View) -> View:
@@ -203,7 +208,12 @@ def _check(e: Emitter, buffer: ir.Buffer, shape: list[Terms], indices: list[Term
         # Computed before the branch, since they may hold checks of their own.
         for index in indices:
             e.index({(atom,): 1 for atom in atoms_of(index)})
-        message = ["index ", *listed(indices, "[]"), f" is out of range for `{buffer.name}` with shape ", *listed(shape)]
+        message = [
+            "index ",
+            *listed(indices, "[]"),
+            f" is out of range for `{buffer.name}` with shape ",
+            *listed(shape),
+        ]
         e.fail_if(reduce(lambda x, y: b.or_(*b.alike(x, y)), wrong), *message, kind="IndexError")
 
 
@@ -258,7 +268,7 @@ def load(e: Emitter, expr: ir.BufferLoad) -> Value:
         stored = b.load(address, typ=ty, align=1)
     else:
         name = "masked.load" if lanes_of(address) == 1 else "masked.gather"
-        zeros = ll.FormattedConstant(ty, "zeroinitializer")
+        zeros = Written(ty, "zeroinitializer")
         stored = b.intrinsic(name, address, _mask_for(e, lanes), zeros, result=ty, overloads=[ty, address.type])
     return b.spread(from_memory(b, stored, buffer.element), expr.ty.lanes)
 

@@ -15,6 +15,14 @@ POINTER, VOID = ll.PointerType(), ll.VoidType()
 NULL = ll.Constant(POINTER, None)
 
 
+class Written(ll.FormattedConstant):  # type: ignore[misc]
+    """A vector constant in LLVM's own short notation. llvmlite would make an object of each lane."""
+
+    def __init__(self, ty: Any, text: str) -> None:
+        self.type = ty
+        self.constant = text
+
+
 @cache
 def vector_of(element: Any, lanes: int) -> Any:
     return element if lanes == 1 else ll.VectorType(element, lanes)
@@ -35,7 +43,7 @@ def shaped(element: Any, value: Value) -> Any:
 
 def literal(ty: Any, number: float) -> Value:
     scalar = ll.Constant(element_of(ty), number)
-    return ll.FormattedConstant(ty, f"splat ({scalar})") if isinstance(ty, ll.VectorType) else scalar
+    return Written(ty, f"splat ({scalar})") if isinstance(ty, ll.VectorType) else scalar
 
 
 @cache
@@ -45,7 +53,7 @@ def lane_numbers(element: Any, lanes: int) -> Value:
 
 def integers(element: Any, numbers: Sequence[int]) -> Value:
     text = ", ".join([f"{element} {number}" for number in numbers])
-    return ll.FormattedConstant(ll.VectorType(element, len(numbers)), f"<{text}>")
+    return Written(ll.VectorType(element, len(numbers)), f"<{text}>")
 
 
 def _mangled(ty: Any) -> str:
@@ -60,9 +68,9 @@ class Builder(ll.IRBuilder):  # type: ignore[misc]
             return value
         ty = vector_of(value.type, lanes)
         if isinstance(value, ll.Constant):
-            return ll.FormattedConstant(ty, f"splat ({value})")
-        first = self.insert_element(ll.FormattedConstant(ty, "poison"), value, I32(0))
-        return self.shuffled(first, first, ll.FormattedConstant(vector_of(I32, lanes), "zeroinitializer"))
+            return Written(ty, f"splat ({value})")
+        first = self.insert_element(Written(ty, "poison"), value, I32(0))
+        return self.shuffled(first, first, Written(vector_of(I32, lanes), "zeroinitializer"))
 
     def alike(self, *values: Value) -> Sequence[Value]:
         lanes = max([lanes_of(value) for value in values])
@@ -85,7 +93,7 @@ class Builder(ll.IRBuilder):  # type: ignore[misc]
     def gathered(self, scalars: Sequence[Value]) -> Value:
         if len(scalars) == 1:
             return scalars[0]
-        vector = ll.FormattedConstant(vector_of(scalars[0].type, len(scalars)), "poison")
+        vector = Written(vector_of(scalars[0].type, len(scalars)), "poison")
         for index, scalar in enumerate(scalars):
             vector = self.insert_element(vector, scalar, I32(index))
         return vector
@@ -122,7 +130,9 @@ class Builder(ll.IRBuilder):  # type: ignore[misc]
             callee = ll.Function(self.module, ll.FunctionType(result, [arg.type for arg in args]), name)
         return self.call(callee, args, **options)
 
-    def intrinsic(self, name: str, *args: Value, result: Any = None, overloads: Sequence[Any] = (), **options: Any) -> Value:
+    def intrinsic(
+        self, name: str, *args: Value, result: Any = None, overloads: Sequence[Any] = (), **options: Any
+    ) -> Value:
         suffix = ".".join([_mangled(ty) for ty in overloads or [args[0].type]])
         return self.external(f"llvm.{name}.{suffix}", result or args[0].type, *args, **options)
 

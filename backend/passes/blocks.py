@@ -105,7 +105,10 @@ class _Lowering:
         body = self.body(loop.body)
         annotations = {key: value for key, value in (loop.annotations or {}).items() if key.startswith("tvmscript.")}
         annotations.update({REDUCTION: True} if loop.var in self.reducing else {})
-        return (*init, ir.For(loop.var, start, extent, body, loop.kind, loop.thread, annotations or None, step, loop.span))
+        return (
+            *init,
+            ir.For(loop.var, start, extent, body, loop.kind, loop.thread, annotations or None, step, loop.span),
+        )
 
     def fixed(self, var: ir.Var, value: ir.Expr, block: ir.Block, header: list[ir.Stmt]) -> ir.Expr:
         """`value` as it is on entering the block: what it reads may be written inside."""
@@ -136,7 +139,9 @@ class _Lowering:
         window, source = match.buffer, match.source.buffer
         dropped = len(match.source.ranges) - len(window.shape)
         if dropped < 0 or window.element is not source.element:
-            raise ScriptError.at(match.span, f"`{window.name}` does not have the rank and dtype to match `{source.name}`")
+            raise ScriptError.at(
+                match.span, f"`{window.name}` does not have the rank and dtype to match `{source.name}`"
+            )
         ranges = tuple(
             [
                 ir.Range(self.fixed(ir.Var("start"), self.value(part.min), block, header), self.value(part.extent))

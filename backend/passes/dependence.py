@@ -139,7 +139,9 @@ class Survey:
         for buffer in self.written:
             sharing = [other for other in self.by_buffer if owners.get(other, other) is owners.get(buffer, buffer)]
             # Only an argument's strides are checked to keep its elements apart.
-            self.has_effects |= len(sharing) > 1 or (declared_strides(buffer) != () and owners.get(buffer) is not buffer)
+            self.has_effects |= len(sharing) > 1 or (
+                declared_strides(buffer) != () and owners.get(buffer) is not buffer
+            )
 
     def _body(self, body: ir.Body, is_conditional: bool, condition: Any = None, truth: bool = True) -> None:
         with self.ranges.scope():
@@ -217,7 +219,9 @@ class Survey:
         self.fits_in_lanes &= node.buffer.element.is_scalar
         indices = [self._index(index) for index in node.indices]
         self.has_effects |= len(indices) != len(node.buffer.shape)
-        in_range = node.__class__ is ir.BufferStore and all(map(ranges.within, indices, map(ranges.terms, node.buffer.shape)))
+        in_range = node.__class__ is ir.BufferStore and all(
+            map(ranges.within, indices, map(ranges.terms, node.buffer.shape))
+        )
         self.accesses.append(Access(node, indices, self._loops, is_conditional, in_range))
 
     def _index(self, index: ir.Expr) -> Terms:
@@ -228,7 +232,11 @@ class Survey:
 
     def sources(self, expr: Any) -> set[Any]:
         """The variables and buffers that `expr` depends on, directly or through bindings."""
-        found = {item for item in ir.walk(expr, lambda item: item.__class__ is not ir.Buffer) if isinstance(item, ir.Variable)}
+        found = {
+            item
+            for item in ir.walk(expr, lambda item: item.__class__ is not ir.Buffer)
+            if isinstance(item, ir.Variable)
+        }
         return found.union(*[self._sources[item] for item in found if item in self._sources])
 
     def depends(self, expr: Any, var: ir.Var) -> bool:
@@ -302,7 +310,9 @@ class Survey:
         dividends = []
         for a, b in [atom.operands for atom in atoms if atom.operation is ir.FloorMod]:
             inner = None if (lone := lone_atom(a)) is None else self.ranges.atoms[lone]
-            merged = (inner.operands[0], times(inner.operands[1], b)) if inner and inner.operation is ir.FloorDiv else None
+            merged = (
+                (inner.operands[0], times(inner.operands[1], b)) if inner and inner.operation is ir.FloorDiv else None
+            )
             if self.is_fixed(b) and ((a, b) in quotients or (merged in quotients and constant_of(b))):
                 dividends.append(a)
         return dividends

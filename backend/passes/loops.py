@@ -80,7 +80,9 @@ class _Scheduler:
 
     def share(self, view: Any, pointer: ir.Expr) -> None:
         # The first buffer or pointer that an address mentions is the one that it points into.
-        sources = [item for item in ir.walk(pointer) if isinstance(item, ir.Variable) and not isinstance(item.ty, ir.PrimType)]  # type: ignore[attr-defined]
+        sources = [
+            item for item in ir.walk(pointer) if isinstance(item, ir.Variable) and not isinstance(item.ty, ir.PrimType)
+        ]  # type: ignore[attr-defined]
         if sources:
             self.owners[view] = self.owners.get(sources[0], sources[0])
 
@@ -97,7 +99,9 @@ class _Scheduler:
 
     def statement(self, statement: Any, repeats: int, may_thread: bool) -> _Choice:
         if isinstance(statement, ir.For):
-            return self.nest(statement, repeats, may_thread) or self.inside([statement], statement.body, repeats, may_thread)
+            return self.nest(statement, repeats, may_thread) or self.inside(
+                [statement], statement.body, repeats, may_thread
+            )
         if isinstance(statement, ir.Bind) and getattr(statement.var.ty, "is_integer", False):
             self.ranges.bind(statement.var, self.ranges.terms(cast(statement.value, statement.var.ty)))
         names = [name for name in statement.child_fields if name.endswith("body")]

@@ -253,7 +253,9 @@ class Ranges:
         if key not in self._operations:
             index, parts = len(self.atoms), [self.atoms[atom] for atom in atoms_of(a) | atoms_of(b)]
             rank = (max([part.rank[0] for part in parts], default=-1), index)
-            atom = Atom(bounds(False), bounds(True), rank, frozenset(self.leaves(a) | self.leaves(b)), operation, (a, b))
+            atom = Atom(
+                bounds(False), bounds(True), rank, frozenset(self.leaves(a) | self.leaves(b)), operation, (a, b)
+            )
             atom.is_opaque = any([part.is_opaque for part in parts])
             atom.depth = 1 + max([part.depth for part in parts], default=0)
             self.atoms.append(atom)
@@ -308,7 +310,7 @@ class Ranges:
             return None
         margin = minus(self.terms(comparison.b), self.terms(comparison.a))
         low, high = self.interval(margin, True)
-        return margin if self.is_pure(margin) and -(1 << 62) < low and high < 1 << 62 else None
+        return margin if self.is_pure(margin) and low > -(1 << 62) and high < 1 << 62 else None
 
     def assume_condition(self, condition: Any, truth: bool = True) -> None:
         cls = condition.__class__

@@ -158,7 +158,9 @@ class _ThreadBlocks:
         while rest:
             statement = rest.pop(0)
             if statement.__class__ in (ir.BufferStore, ir.Bind) and _has_collective(statement):
-                statement = ir.rewrite(statement, lambda it, at=statement: self.shuffle(it, threads, guard, out, at.span))  # type: ignore[misc]
+                statement = ir.rewrite(
+                    statement, lambda it, at=statement: self.shuffle(it, threads, guard, out, at.span)
+                )  # type: ignore[misc]
             if statement.__class__ is ir.Bind:
                 value = statement.value
                 if reads_memory(value) and isinstance(value.ty, ir.PrimType):
@@ -187,7 +189,9 @@ class _ThreadBlocks:
         cls = statement.__class__
         if _is_thread(statement):
             same = next((loop for loop in threads if loop.thread == statement.thread), None)
-            if same is None and (not threads or _communicates(statement) or any(map(_is_thread, ir.walk(statement.body)))):
+            if same is None and (
+                not threads or _communicates(statement) or any(map(_is_thread, ir.walk(statement.body)))
+            ):
                 return self.split(statement.body, (*threads, statement.replace(body=())), guard)
             if same and ir.same(cast(same.extent, ir.INT64), cast(statement.extent, ir.INT64)):
                 body = ir.substitute(statement.body, {statement.var: cast(same.var, statement.var.ty)})
@@ -208,7 +212,9 @@ class _ThreadBlocks:
                 head = statement.replace(body=())
                 counters = {loop.var for loop in threads}
                 # Every thread must reach a barrier equally often, so the first thread speaks for all.
-                if _has_collective(statement) or not any([it in counters or it in self.private for it in ir.walk(head)]):
+                if _has_collective(statement) or not any(
+                    [it in counters or it in self.private for it in ir.walk(head)]
+                ):
                     head = ir.substitute(head, {loop.var: loop.min for loop in threads})
                     return (head.replace(body=self.split(statement.body, threads, guard)),)
         return (self.phase(threads, guard, statement),)
@@ -218,7 +224,9 @@ class _ThreadBlocks:
         count = getattr(args[0], "value", 0)
         values, takes_part, results = args[1 : 1 + count], args[1 + count], args[2 + count : 2 + 2 * count]
         if not isinstance(self.reducer, ir.CommReducer) or {type(result) for result in results} != {ir.BufferLoad}:
-            raise ScriptError.at(span, "T.tvm_thread_allreduce needs a reduce_scope and buffer elements for its results")
+            raise ScriptError.at(
+                span, "T.tvm_thread_allreduce needs a reduce_scope and buffer elements for its results"
+            )
         across = ir.variables_in(args[2 + 2 * count :])
         groups = tuple([loop for loop in threads if loop.var not in across])
         totals = [ir.BufferLoad(ir.Buffer("total", (), value.ty), ()) for value in values]

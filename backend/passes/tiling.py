@@ -112,7 +112,9 @@ class Tiling:
         panel_loads = {item for expr in self.panels for item in ir.walk(expr)}
         for access in self.repeated:
             if access.buffer in self.totals:
-                shares[access.node] = 1 / max(1, prod([trips(loop) for loop in access.loops if loop.var in self.declared]))
+                shares[access.node] = 1 / max(
+                    1, prod([trips(loop) for loop in access.loops if loop.var in self.declared])
+                )
             elif self.row and not self.survey.depends(access.node, self.row.var):
                 shares[access.node] = 1 / max(1, min(trips(self.row), 1 << 30 if access.node in panel_loads else 4))
         return vector_cost(self.survey, self.lane, shares)
@@ -165,8 +167,14 @@ class Tiling:
             tiles, lane = _tiles(self.lane, 4 * _CHUNK) if prod(map(trips, self.others)) < 8 else ([], self.lane)
             return Tiled([*self.others, *tiles], (in_lanes(lane, lanes_for(self.lane, lanes), self.body),))
         body = self._fused(self.body, False)
-        is_long = trips(self.lane) > 4 * lanes and trips(self.lane) * max(map(trips, self.inner_loops)) > _STREAMED_ELEMENTS
-        if not self.row and is_long and all([isinstance(item, ir.For | ir.BufferStore) for item in statements_in(body)]):
+        is_long = (
+            trips(self.lane) > 4 * lanes and trips(self.lane) * max(map(trips, self.inner_loops)) > _STREAMED_ELEMENTS
+        )
+        if (
+            not self.row
+            and is_long
+            and all([isinstance(item, ir.For | ir.BufferStore) for item in statements_in(body)])
+        ):
             # Nothing is loaded twice, so all that matters is to go through memory in long runs.
             tiles, lane = _tiles(self.lane, min(_CHUNK, lanes_for(self.lane, 2 * _CHUNK) // 2))
             return Tiled([*self.others, *tiles], _sunk(lane, lanes, body))
@@ -207,7 +215,10 @@ class Tiling:
         statements: list[ir.Stmt] = []
         replacements: dict[Any, ir.Expr] = {}
         for expr, loops in self.panels.items():
-            extents = [loop.extent if trips(loop) and isinstance(loop.extent, ir.IntImm) else binary(ir.Max, loop.extent, 0) for loop in loops]
+            extents = [
+                loop.extent if trips(loop) and isinstance(loop.extent, ir.IntImm) else binary(ir.Max, loop.extent, 0)
+                for loop in loops
+            ]
             panel = ir.Buffer("panel", (*extents, ir.IntImm(width)), expr.ty)
             place = (*[loop.var for loop in loops], lane.var - lane.min)
             fill = in_lanes(lane, width, (ir.BufferStore(panel, place, expr, self._span_of(expr)),))
@@ -258,7 +269,9 @@ class Tiling:
         def jam(statements: ir.Body) -> ir.Body:
             result: list[ir.Stmt] = []
             for item in statements:
-                if isinstance(item, ir.For) and copies[0].keys().isdisjoint(ir.walk((item.min, item.extent, item.step))):
+                if isinstance(item, ir.For) and copies[0].keys().isdisjoint(
+                    ir.walk((item.min, item.extent, item.step))
+                ):
                     result.append(item.replace(body=jam(item.body)))
                 else:
                     result += [ir.substitute(item, copy) for copy in copies]
@@ -284,7 +297,9 @@ def _sunk(lane: ir.For, lanes: int, body: ir.Body) -> ir.Body:
     """`body` with the vectorised loop moved inside its other loops."""
     return tuple(
         [
-            item.replace(body=_sunk(lane, lanes, item.body)) if isinstance(item, ir.For) else in_lanes(lane, lanes, (item,))
+            item.replace(body=_sunk(lane, lanes, item.body))
+            if isinstance(item, ir.For)
+            else in_lanes(lane, lanes, (item,))
             for item in body
         ]
     )
