@@ -1,0 +1,1 @@
+"""Relax functions: the stages that lower them, and the machine that runs them."""
