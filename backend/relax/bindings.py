@@ -125,15 +125,15 @@ def fields_of(value: ir.Expr) -> tuple[ir.Expr, ...]:
 
 
 def needed_by(module: ir.IRModule, entry: str) -> ir.IRModule:
-    """`module` without the Relax functions that `entry` cannot reach."""
-    graphs = {name: function for name, function in module.functions.items() if isinstance(function, ir.Function)}
-    if list(graphs) == [entry]:
-        return module
-    symbols = {global_symbol(function): name for name, function in graphs.items()}
+    """`module` without the functions that `entry` cannot reach."""
+    unreached = dict(module.functions)
+    symbols = {global_symbol(function): name for name, function in unreached.items()}
     pending: list[str | None] = [entry]
-    while pending:
-        if function := graphs.pop(pending.pop() or "", None):
-            for item in mentions(function.body):
-                if isinstance(item, ir.GlobalVar | ir.ExternFunc):
-                    pending.append(item.name if isinstance(item, ir.GlobalVar) else symbols.get(item.symbol))
-    return module.replace(functions={name: f for name, f in module.functions.items() if name not in graphs})
+    while pending and unreached:
+        function = unreached.pop(pending.pop() or "", None)
+        for item in mentions(function) if function and unreached else ():
+            if isinstance(item, ir.GlobalVar):
+                pending.append(item.name)
+            elif isinstance(item, ir.ExternFunc | ir.StringImm):
+                pending.append(symbols.get(item.symbol if isinstance(item, ir.ExternFunc) else item.value))
+    return module.replace(functions={name: f for name, f in module.functions.items() if name not in unreached})
