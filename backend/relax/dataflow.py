@@ -59,7 +59,7 @@ def _lower(item: Any) -> Any:
 
 
 def _spell_out(binding: Binding, call: ir.Call, bindings: list[Binding]) -> None:
-    callee, packed, *sizes = call.args
+    callee, packed = call.args
     span, (result,) = binding.span, call.ty_args
     args = [bound(field, bindings, ir.Var, span) for field in fields_of(packed)]
     types = outputs_of(result)
@@ -71,10 +71,9 @@ def _spell_out(binding: Binding, call: ir.Call, bindings: list[Binding]) -> None
             allocated.append(binding.var if is_direct else ir.Var("alloc", ty))
             bindings.append(ir.VarBinding(allocated[-1], _allocation(local_type(ty), binding), span))
         outputs.append(allocated[-1] if index == -1 else args[index])
-    extra = [size for shape in sizes for size in shape.ty.values or ()]
     ty_args = (ir.UNIT,) if isinstance(callee, ir.ExternFunc) else ()
     returned = ir.UNIT if ty_args else getattr(callee.ty, "ret", ir.ANY)
-    direct = ir.Call(callee, (*args, *allocated, *extra), None, ty_args, returned)
+    direct = ir.Call(callee, (*args, *allocated), None, ty_args, returned)
     bindings.append(ir.VarBinding(ir.Var("_", returned), direct, span))
     if binding.var not in allocated:
         bindings.append(binding.replace(value=ir.Tuple(tuple(outputs)) if types != (result,) else outputs[0]))

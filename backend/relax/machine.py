@@ -17,7 +17,7 @@ from tvmscript.backend.relax.planner import Planner
 from tvmscript.backend.relax.source import Place, Routine, Source
 from tvmscript.backend.relax.specialize import Specializer
 from tvmscript.backend.relax.values import detached
-from tvmscript.errors import Mistake, RunError, ScriptError, printable
+from tvmscript.errors import Diagnostic, Mistake, RunError, ScriptError, printable
 from tvmscript.limits import deep_work
 from tvmscript.ops import Operator
 
@@ -122,7 +122,7 @@ def _located(error: Exception, place: Place) -> RunError:
     else:
         message = printable(f"{type(error).__name__}: {error}")
     if "\n" in message and place.span:
-        return RunError(f"{message}\n{printable(repr(place.span))}: note: called from here\n{place.span.excerpt()}")
+        return RunError(f"{message}\n{Diagnostic('called from here', place.span, severity='note')}")
     if not message.startswith(place.operator):
         message = f"{place.operator}: {message}"
-    return RunError(f"{printable(repr(place.span))}: {message}\n{place.span.excerpt()}" if place.span else message)
+    return RunError(str(Diagnostic(message, place.span)) if place.span else message)

@@ -69,7 +69,7 @@ def test_unknown_shapes_ranks_and_dtypes_are_specialised():
         x, y = (np.ones(shape, dtype) for shape in shapes)
         assert main(x, y).dtype == dtype
         np.testing.assert_array_equal(main(x, y), (x + y).sum(0))
-    with pytest.raises(RunError, match=r"<script>:5:\d+: R.add: .*do not broadcast"):
+    with pytest.raises(RunError, match=r"<script>:5:\d+: error: R.add: .*do not broadcast"):
         main(floats(1, 2), floats(1, 2, 3))
 
 

@@ -148,6 +148,6 @@ Operator("invoke_pure_closure", invoke_closure.rule, "Call a closure that has no
 
 
 @operator("vm.call_tir_dyn", pure=False)
-def call_tir_dyn(func: Kernel, args: Values) -> ir.Type:
+def call_tir_dyn(func: Callee, args: Values) -> ir.Type:
     """Call a PrimFunc, spreading a final shape over its last scalar parameters."""
     return ir.UNIT

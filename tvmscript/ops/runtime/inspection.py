@@ -43,7 +43,8 @@ def tensor_to_shape(expr: Tensor) -> ir.Type:
 @operator("shape_to_tensor")
 def shape_to_tensor(expr: Shape) -> ir.Type:
     """The extents of a shape, as a vector."""
-    return ir.TensorType(None if expr.ty.ndim == -1 else (ir.IntImm(expr.ty.ndim, ir.INT64),), "int64", 1)
+    # For a shape of unknown rank TVM writes the extent -1, which the backend reads as unknown.
+    return ir.TensorType((ir.IntImm(expr.ty.ndim, ir.INT64),), "int64")
 
 
 shape_of.in_library(lambda np, expr: expr.shape)
