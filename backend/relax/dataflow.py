@@ -81,7 +81,9 @@ def _spell_out(binding: Binding, call: ir.Call, bindings: list[Binding]) -> None
 
 def _allocation(ty: Any, binding: Binding) -> ir.Call:
     if not isinstance(ty, ir.TensorType) or ty.shape is None or ty.dtype is None:
-        raise ScriptError.at(binding.span, f"an output of type {ty.script()} cannot be allocated", "give its shape and dtype")
+        raise ScriptError.at(
+            binding.span, f"an output of type {ty.script()} cannot be allocated", "give its shape and dtype"
+        )
     shape = ir.ShapeExpr(ty.shape) if isinstance(ty.shape, tuple) else ty.shape
     args = (shape, ir.DataTypeImm(ty.dtype), ir.IntImm(0, ir.INT64), ir.StringImm("global"))
     return ir.Call(alloc_tensor.name, args, None, (), ty)

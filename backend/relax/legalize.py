@@ -106,7 +106,9 @@ class _Legalizer:
             call = ir.Call("call_tir", (lowered.callee, ir.Tuple(args)), None, out.fields, field.ty)
             bindings += [ir.VarBinding(field, call, last.span), last.replace(value=ir.Tuple((field,)))]
         else:
-            bindings.append(last.replace(value=ir.Call("call_tir", (lowered.callee, ir.Tuple(args)), None, (out,), out)))
+            bindings.append(
+                last.replace(value=ir.Call("call_tir", (lowered.callee, ir.Tuple(args)), None, (out,), out))
+            )
 
     def _callee(self, function: ir.PrimFunc, operators: Sequence[str]) -> ir.GlobalVar:
         callee = self._callees.get(function)

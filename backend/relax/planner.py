@@ -51,7 +51,9 @@ class Planner:
             if itself:
                 routine.names[itself] = routine.assign(self._closure(routine, captured), routine.local())
             matcher = Matcher(routine, self.source)
-            for param in sorted(function.params, key=lambda param: not isinstance(param.ty, ir.PrimType | ir.ShapeType)):
+            for param in sorted(
+                function.params, key=lambda param: not isinstance(param.ty, ir.PrimType | ir.ShapeType)
+            ):
                 matcher.match(routine.names[param], param.ty, f"`{param.name}`")
             matcher.finish()
             result = self._sequence(function.body)
@@ -101,7 +103,9 @@ class Planner:
             case ir.TupleGetItem():
                 return f"{self.value(expr.tuple)}[{int(expr.index)}]"
             case ir.ShapeExpr():
-                return shape_text(expr.values, self.routine, self.source) if expr.values else self.constant(EmptyShape())
+                return (
+                    shape_text(expr.values, self.routine, self.source) if expr.values else self.constant(EmptyShape())
+                )
             case ir.Constant():
                 return self.constant(to_array(expr))
             case ir.StringImm() | ir.DataTypeImm():
@@ -209,7 +213,9 @@ class Planner:
         is_settled = all(is_known(arg.ty) for arg in args) and (not operator.lower or is_known(call.ty))
         if operator.library and (is_settled or not computes or self.machine.is_specialized):
             return self._library(operator, call, may_share=not computes or self.machine.is_immutable)
-        return self.routine.assign(self.constant(self.machine.specializer(operator, call)) + tuple_of(self._values(args)))
+        return self.routine.assign(
+            self.constant(self.machine.specializer(operator, call)) + tuple_of(self._values(args))
+        )
 
     def _library(self, operator: Operator, call: ir.Call, may_share: bool) -> str:
         def spell(*args: str | None, **keywords: str | None) -> str:

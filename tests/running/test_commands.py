@@ -135,7 +135,9 @@ def f(table: T.Buffer((3,), "int32"), indices: T.Buffer((99,), "int32")):
 
 
 def test_a_round_trip_names_what_could_not_run():
-    node = tvmscript.parse('@R.function\ndef f(x: R.Tensor):\n    return R.call_pure_packed("absent", x, ty_args=R.Any)')
+    node = tvmscript.parse(
+        '@R.function\ndef f(x: R.Tensor):\n    return R.call_pure_packed("absent", x, ty_args=R.Any)'
+    )
     assert "no packed function 'absent'" in assert_roundtrip(node)["f"]
     assert assert_roundtrip(node, packed={"absent": lambda x: x}) == {}
     counter = iter(range(2))

@@ -97,7 +97,9 @@ def _only_read(function: Runnable) -> set[str]:
             written.add(item.source.buffer)
         elif isinstance(item, ir.PrimCall | ir.TileCall) and not ir.same(getattr(item, "op", ""), "if_then_else"):
             is_address = item.op == "address_of"
-            written.update([getattr(a, "buffer", a) for a in item.args if is_address or not isinstance(a, ir.BufferLoad)])
+            written.update(
+                [getattr(a, "buffer", a) for a in item.args if is_address or not isinstance(a, ir.BufferLoad)]
+            )
     return {param.name for param in function.params if param not in written}
 
 
