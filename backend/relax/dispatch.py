@@ -10,10 +10,12 @@ import numpy as np
 
 from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import Binding, count_uses, map_blocks, map_functions, may_write
+from tvmscript.ops.tensor.linear_algebra import matmul
 from tvmscript.ops.values import as_shape
 
 MATMUL = "tvmscript.blas.matmul"
 _BLAS_DTYPES = ("float32", "float64")
+_product: Any = matmul.library
 
 Axes = tuple[int, ...]
 
@@ -29,10 +31,7 @@ def blas_matmul(a: Any, b: Any, a_axes: Axes, b_axes: Axes) -> Any:
         a = a.transpose(a_axes)
     if b_axes:
         b = b.transpose(b_axes)
-    if b.ndim == 2 and a.ndim > 2 and a.size > a.shape[-1] * a.shape[-2]:
-        # One large product is quicker than one for each item of the batch.
-        return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
-    return np.asarray(a @ b, order="C")
+    return np.asarray(_product(np, a, b, None), order="C")
 
 
 def _is_blas_product(call: ir.Call) -> bool:

@@ -73,10 +73,7 @@ class Planner:
     def _binding(self, binding: Binding) -> None:
         routine, var, value = self.routine, binding.var, binding.value
         routine.place = Place(binding.span)
-        if isinstance(value, ir.Function):
-            text = self._local_function(value, var)
-        else:
-            text = self.value(value)
+        text = self._local_function(value, var) if isinstance(value, ir.Function) else self.value(value)
         if isinstance(binding, ir.MatchCast):
             text = self._checked(text, var.ty, "the value")
         elif isinstance(value, ir.Arithmetic) and value.ty is ir.INT64:
