@@ -118,7 +118,9 @@ def _converted(array: Array, ty: ir.TensorType) -> Array:
 
 def lower(chain: Chain) -> Lowered | None:
     """None if an operator leaves its call to the library."""
-    fresh = {var: ir.Var(var.name, var.ty) for var in ir.variables_in((chain.types, chain.steps))}
+    items = list(ir.walk((chain.types, chain.steps)))
+    in_lambdas = {param for item in items if isinstance(item, ir.Lambda) for param in item.params}
+    fresh = {var: ir.Var(var.name, var.ty) for var in items if isinstance(var, ir.Var) and var not in in_lambdas}
     types, steps = ir.substitute((chain.types, chain.steps), fresh)
     inputs = [Stored(ty.dims or (), ir.prim_type(ty.dtype), f"x{n}", None) for n, ty in enumerate(types)]
     arrays: list[Array] = []
