@@ -196,7 +196,7 @@ class _Maker:
         if kind != "float":
             low, high = (0, 2) if kind == "bool" else (self._low, self._high)
             return np.asarray(random.integers(low, high, shape, np.uint8), element)
-        values = np.asarray(random.random(shape, np.float64 if dtype == "float64" else np.float32))
+        values: Any = np.asarray(random.random(shape, np.float64 if dtype == "float64" else np.float32))
         values *= 2
         values -= 1
         return values.astype(element, copy=False)

@@ -110,7 +110,7 @@ class KVCache:
 
 _MACHINE_BUILTINS: dict[str, Any] = {
     "alloc_shape_heap": lambda size: np.zeros(size, "int64"),
-    "alloc_storage": partial(machine_storage.library, np),  # type: ignore[arg-type]
+    "alloc_storage": partial(machine_storage.library, np),  # type: ignore[arg-type, misc]
     "alloc_tensor": lambda storage, offset, shape, dtype, device=0: tensor_in(np, storage, offset, shape, dtype),
     "attention_kv_cache_append": lambda cache, rows: cache.append(rows),
     "attention_kv_cache_create": KVCache,

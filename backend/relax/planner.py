@@ -93,8 +93,8 @@ class Planner:
         match expr:
             case ir.Call(str(name)):
                 return self._operator(name, expr)
-            case ir.Call():
-                return self._call(expr.op, expr.args, expr.ty)
+            case ir.Call(ir.Expr() as callee):
+                return self._call(callee, expr.args, expr.ty)
             case ir.Tuple():
                 return tuple_of(self._values(expr.fields))
             case ir.TupleGetItem():

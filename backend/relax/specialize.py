@@ -47,8 +47,8 @@ def _kind(expr: ir.Expr, value: Any, tensors: list[Any]) -> Hashable:
         tensors.append(value)
         return value.shape, value.dtype
     if isinstance(ty, ir.PrimType):
-        return value.hex() if isinstance(value, float) else value  # type: ignore[no-any-return]
-    return value if isinstance(ty, ir.ShapeType) else None  # type: ignore[no-any-return]
+        return value.hex() if isinstance(value, float) else value
+    return value if isinstance(ty, ir.ShapeType) else None
 
 
 def _operand(expr: ir.Expr, kind: Any, params: list[ir.Var]) -> ir.Expr:

@@ -45,7 +45,8 @@ def as_device(value: Any) -> Device:
 
 def labelled(key: str, infos: tuple[Any, ...]) -> tuple[ir.Node, ...]:
     """One list of global infos, each with the label by which types refer to it."""
-    result, kinds = [], []
+    result: list[ir.Node] = []
+    kinds: list[Any] = []
     for index, info in enumerate(infos):
         if isinstance(info, ir.VDevice) and info.target:
             kind = info.target.config.get("kind")

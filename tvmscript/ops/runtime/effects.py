@@ -49,12 +49,13 @@ def _print(np: Any, format: str, *values: Any) -> tuple[()]:
     return ()
 
 
-def _assertion(condition: Any, *values: Any, format_args: Any = (), format: Any = None) -> dict[str, Any]:
+def _assertion(condition: Any, *rest: Any, format_args: Any = (), format: Any = None) -> dict[str, Any]:
     # Scripts give the values as a list before the format; TVM prints them spread out.
+    values = list(rest)
     if format is None and len(values) == 2 and isinstance(values[1], str | ir.StringImm):
-        values, format = values[:1], values[1]
+        format = values.pop()
     if len(values) == 1 and (values[0] is None or isinstance(values[0], list | tuple)):
-        values, format_args = (), values[0]
+        format_args = values.pop()
     return {"*": (condition, format or "", *values, *as_sequence(format_args or ()))}
 
 
