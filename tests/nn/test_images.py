@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tvmscript import ScriptError
+from tvmscript.errors import RunError, ScriptError
 
 COORDINATES = {
     "half_pixel": lambda x, size, target: (x + 0.5) * size / target - 0.5,
@@ -98,7 +98,7 @@ def test_roi_pool_gives_zero_for_bins_outside(check):
     [([2, 0, 0, 1, 1], "the batch has 2"), ([0, 0, 0, np.nan, 1], "not finite"), ([0, 0, 0, 1e9, 1], "the limit is")],
 )
 def test_a_corrupt_region_is_an_error(run, region, message):
-    with pytest.raises(ScriptError, match=message):
+    with pytest.raises(RunError, match=message):
         run("vision.roi_align(x, rois, 2, 1.0)", x=RAMP, rois=np.float32([region]))
 
 

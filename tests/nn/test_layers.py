@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tvmscript import ScriptError
+from tvmscript.errors import RunError
 
 
 def softmax(x, axis):
@@ -122,7 +122,7 @@ def test_nll_loss_and_its_gradient(check, normal, reduction):
 
 
 def test_a_target_that_is_no_class_is_an_error(run, normal):
-    with pytest.raises((ScriptError, IndexError), match="7"):
+    with pytest.raises(RunError, match=r"index \[1, 7\] is out of range"):
         run("nn.nll_loss(x, targets)", x=normal(2, 4), targets=np.array([1, 7]))
 
 
