@@ -64,8 +64,13 @@ def _beside(value: Any, other: Any) -> Any:
     return as_scalar(value, ir.INT64)
 
 
-def _typed_numbers(x1: Any, x2: Any) -> dict[str, Any]:
-    return {"*": (_beside(x1, x2), _beside(x2, x1))}
+def _typed_numbers(*operands: Any, **named: Any) -> dict[str, Any]:
+    if len(operands) == 2 and isinstance(operands[0], ir.Expr) and isinstance(operands[1], ir.Expr):
+        return {"*": operands, **named}
+    tensor = next((value for value in (*operands, *named.values()) if isinstance(value, ir.Expr)), None)
+    return {name: _beside(value, tensor) for name, value in named.items()} | {
+        "*": [_beside(x, tensor) for x in operands]
+    }
 
 
 def _is_float(x: ir.Expr) -> bool:
