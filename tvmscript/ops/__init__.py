@@ -4,7 +4,10 @@ from importlib import import_module
 
 from tvmscript.ops.operator import REGISTRY, Operator
 
-_LIKELY_GROUP = {"nn": "nn", "image": "nn", "vision": "nn", "grad": "nn", "call": "runtime"}
+_LIKELY_GROUP = {
+    **dict.fromkeys(("nn", "image", "vision", "grad"), "nn"),
+    **dict.fromkeys(("call", "shape", "memory", "vm", "builtin", "inspect", "ccl", "dist"), "runtime"),
+}
 
 
 def find_operator(name: str) -> Operator | None:
