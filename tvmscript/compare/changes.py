@@ -32,7 +32,8 @@ class Site(NamedTuple):
 class Change:
     """One difference. `subject` says what it is about: "binding", "loop", "extent", "function" and so on.
 
-    `followers` counts the types and regions that changed only because of it. If the same rewrite was made in many
+    `followers` counts the types, regions or calls that changed only because of it.
+    If the same rewrite was made in many
     places, this is the first, and `repeats` are the others. Changes with one `pattern` are the same rewrite.
     """
 

@@ -43,11 +43,13 @@ class Alignment:
         for i, j in align(*contexts):
             pair(self.sides[0][i], self.sides[1][j])
         self._follow_inputs()
+        if any(self._unpaired()):
+            self._follow_uses()
         if all(self._unpaired()):
-            self._follow_uses(lambda a, b: a.shape == b.shape)
             self._pair_moved(contexts)
             self._fill_gaps(self._unpaired(), _shape, _block_name, _formula, self._operation)
             self._follow_replacements()
+            self._follow_uses()
         scaffolding.pair_all()
         self._follow_inputs()
         rest = [[item for item in side.statements if not item.partner] for side in (self.old, self.new)]
@@ -122,18 +124,18 @@ class Alignment:
             while candidates and (rival := candidates[0].partner) and (item.noun != "binding" or _is_settled(rival)):
                 candidates.popleft()
             if candidates:
-                for loser in (item.partner, candidates[0].partner):
-                    if loser:
-                        loser.partner = None
-                pair(item, candidates.popleft())
+                _pair_anew(item, candidates.popleft())
 
-    def _follow_uses(self, is_alike: Callable[[Statement, Statement], bool]) -> None:
-        """Pair the bindings that feed the same operand of two partners."""
+    def _follow_uses(self) -> None:
+        """Pair bindings of one shape that feed the same operand of two partners, unless their inputs say otherwise."""
         for item in reversed(self.old.statements):
             if item.partner and len(item.inputs) == len(item.partner.inputs):
                 for a, b in zip(item.inputs, item.partner.inputs):
-                    if _is_free(a) and _is_free(b) and is_alike(a, b):
-                        pair(a, b)
+                    if (a.partner and b.partner) or a.shape != b.shape or not a.noun == b.noun == "binding":
+                        continue
+                    rival = a.partner or b.partner
+                    if not rival or not (_is_settled(rival) or _shared(rival, rival.partner) > _shared(a, b)):
+                        _pair_anew(a, b)
 
     def _pair_moved(self, contexts: list[list[Hashable]]) -> None:
         olds, news = (
@@ -199,6 +201,18 @@ def _is_settled(statement: Statement | None) -> bool:
     if statement is None or (partner := statement.partner) is None:
         return False
     return [used.partner for used in statement.inputs] == partner.inputs and statement.shape == partner.shape
+
+
+def _pair_anew(a: Statement, b: Statement) -> None:
+    for statement in (a.partner, b.partner, a, b):
+        if statement:
+            statement.partner = None
+    pair(a, b)
+
+
+def _shared(a: Statement, b: Any) -> int:
+    """How many of their inputs correspond."""
+    return sum([x.partner is y for x, y in zip(a.inputs, b.inputs)])
 
 
 def _identity(statement: Statement) -> int:

@@ -44,6 +44,7 @@ class ModuleMatch:
         self.pairs: list[Counterparts] = []
         self.renames: dict[str, Any] = {}
         self._shapes = Shapes()
+        self._call_counts: Counter[str | None] = Counter()
         self._olds: dict[str, Outline] = {}
         self._news: dict[str, Outline] = {}
         self._matches: dict[Outline, FunctionMatch] = {}
@@ -70,6 +71,8 @@ class ModuleMatch:
             for name in sorted(module.functions.keys() - same):
                 outlines[name] = Outline(module[name], name, ("functions", Item(name)), self._shapes)
         self._pair_functions()
+        callers = [caller for outline in self._olds.values() for caller in outline.callers]
+        self._call_counts.update([name for caller in callers for name in caller.callees])
         for outline in self._news.values():
             outline.name_callees({})
         sources = {target: name for name, target in self.renames.items()}
@@ -147,6 +150,7 @@ class ModuleMatch:
         changes = match.changes
         if old.root.steps and old.name != new.name:
             changes = [Change("renamed", "function", old_site, new_site), *changes]
+            changes[0].followers = self._call_counts[old.name]
         elif not changes and not any(self.renames.get(name, name) != name for s in old.callers for name in s.callees):
             changes = [_first_mismatch(old, new)]
         if changes:

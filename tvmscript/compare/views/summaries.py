@@ -26,7 +26,8 @@ def summary(change: Change) -> str:
         functions = len({item.function for item in (change, *change.repeats)})
         text += f" (×{change.count:,}{f' in {functions:,} functions' if functions > 1 else ''})"
     if followers := sum([item.followers for item in (change, *change.repeats)]):
-        text += f"; {counted(followers, 'inferred annotation')} follow{'s' * (followers == 1)}"
+        noun = "call" if change.kind == "renamed" else "inferred annotation"
+        text += f"; {counted(followers, noun)} follow{'s' * (followers == 1)}"
     return printable(text)
 
 
