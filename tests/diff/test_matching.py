@@ -73,11 +73,11 @@ def test_names_sugar_and_inferred_annotations_are_no_change():
         (("R.exp(x)", "R.exp(a)"), ["rewired binding c: x → a"]),
         (
             ("d = R.add(b, c)", "t = R.add(b, c)\n            d = R.abs(t)"),
-            ["added binding d: R.abs", "rewired binding e and 1 other use: the old d → d"],
+            ["added binding d: R.abs", "rewired binding e and 1 other use: t → d"],
         ),
         (
             ("g = R.subtract(f, d)", "t = R.subtract(f, d)\n            g = R.abs(t)"),
-            ["added binding g: R.abs", "rewired result: the old g → g"],
+            ["added binding g: R.abs", "rewired result: t → g"],
         ),
         (
             ("            c = R.exp(x)\n", "", "R.add(b, c)", "R.add(b, x)"),

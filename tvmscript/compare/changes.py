@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from tvmscript.compare.arrays import Distance
-    from tvmscript.compare.matching.outline import Statement
+    from tvmscript.compare.matching.outline import Outline, Statement
     from tvmscript.nodes import AccessPath
 
 Kind = Literal[
@@ -19,10 +19,14 @@ MIN_GROUP = 4
 class Site(NamedTuple):
     """One side of a change: the value at `path`, in the first of the `statements` that the change covers."""
 
-    function: str | None
+    outline: Outline
     path: AccessPath
     value: Any
     statements: Sequence[Statement]
+
+    @property
+    def function(self) -> str | None:
+        return self.outline.name
 
     @property
     def line(self) -> int | None:

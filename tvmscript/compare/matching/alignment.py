@@ -40,16 +40,16 @@ class Alignment:
         scaffolding = Scaffolding(self.old)
         scaffolding.pair_results(self.old.root)
         contexts = [_contexts(side) for side in self.sides]
-        for i, j in align(*contexts):
-            pair(self.sides[0][i], self.sides[1][j])
+        self._pair_runs(contexts)
         self._follow_inputs()
         if any(self._unpaired()):
+            self._pair_in_place()
             self._follow_uses()
         if all(self._unpaired()):
             self._pair_moved(contexts)
             self._fill_gaps(self._unpaired(), _shape, _block_name, _formula, self._operation)
-            self._follow_replacements()
             self._follow_uses()
+            self._follow_replacements()
         scaffolding.pair_all()
         self._follow_inputs()
         rest = [[item for item in side.statements if not item.partner] for side in (self.old, self.new)]
@@ -57,6 +57,25 @@ class Alignment:
             self._fill_gaps(self._loose(rest), _shape, _family_and_place)
             scaffolding.pair_all()
             scaffolding.pair_downwards()
+
+    def _pair_runs(self, contexts: list[list[Hashable]]) -> None:
+        """Line the sides up. A binding next to an edit may be alike by chance, and is left to its inputs and uses."""
+        olds, news = self.sides
+        anchors = align(*contexts)
+        known = set(anchors)
+        for i, j in anchors:
+            if olds[i].noun != "binding" or ((i - 1, j - 1) in known and (i + 1, j + 1) in known):
+                pair(olds[i], news[j])
+
+    def _pair_in_place(self) -> None:
+        """Pair two bindings of one type that take the same inputs and stand between the same neighbours."""
+        olds, news = self.old.statements, self.new.statements
+        for item in filter(_is_free, olds[:-1]):
+            before, after = olds[item.index - 1].partner, olds[item.index + 1].partner
+            if before and after and after.index == before.index + 2 and _is_free(other := news[before.index + 1]):
+                types = [self.old.shapes.apart(side.node.var.ty)[0] for side in (item, other)]
+                if types[0] == types[1] and [used.partner for used in item.inputs] == other.inputs:
+                    pair(item, other)
 
     def _unpaired(self) -> list[list[Statement]]:
         return [[item for item in side if not item.partner] for side in self.sides]

@@ -109,8 +109,8 @@ class FunctionMatch:
         return (spot.old.value, spot.new.value) == (self.old.name, self.new.name)
 
     def _report(self, old: Statement, new: Statement, spot: Spot) -> None:
-        old_site = spot.old and Site(self.old.name, *spot.old, [old])
-        new_site = spot.new and Site(self.new.name, *spot.new, [new])
+        old_site = spot.old and Site(self.old, *spot.old, [old])
+        new_site = spot.new and Site(self.new, *spot.new, [new])
         part, statement = (spot.new, new) if spot.new else (spot.old, old)
         assert part
         subject = _subject(statement, part.path)
@@ -143,7 +143,7 @@ class FunctionMatch:
             return
         if type(a) is not type(b) and old.variable is not old.node and not self._are_outputs_implied(old, new):
             sites = (
-                Site(side.name, s.path.attr("var"), s.variable, [s]) for side, s in ((self.old, old), (self.new, new))
+                Site(side, s.path.attr("var"), s.variable, [s]) for side, s in ((self.old, old), (self.new, new))
             )
             self.changes.append(Change("changed", "dataflow output", next(sites), next(sites), type(b)))
         if not old.has_inferred_type:

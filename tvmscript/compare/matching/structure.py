@@ -13,7 +13,7 @@ _MIN_AXIS_CHANGES = 3
 
 
 def site_of(outline: Outline, statements: Sequence[Statement]) -> Site:
-    return Site(outline.name, statements[0].path, statements[0].node, statements)
+    return Site(outline, statements[0].path, statements[0].node, statements)
 
 
 def pattern_of(statement: Statement) -> Hashable:
@@ -145,7 +145,7 @@ def with_axes_merged(changes: list[Change], old: Outline, new: Outline) -> list[
     for block, some in by_block.items():
         if sum([change.site.statements[0].noun == "axis" for change in some]) >= _MIN_AXIS_CHANGES:
             sites = [
-                Site(outline.name, side.path.attr("axes"), side.node.axes, [side, *side.children])  # type: ignore[misc, union-attr]
+                Site(outline, side.path.attr("axes"), side.node.axes, [side, *side.children])  # type: ignore[misc, union-attr]
                 for outline, side in ((old, block.partner), (new, block))
             ]
             changes.append(Change("changed", "axes", sites[0], sites[1]))

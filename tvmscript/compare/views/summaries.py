@@ -68,7 +68,7 @@ def _describe_part(change: Change) -> str:
         if before == after:
             return f"bound the axes of {_name(site)} to other values"
         return f"changed axes of {_name(site)}: {before} → {after}"
-    codes = [_code(side) for side in (old, new) if side]
+    codes = [_code(side if side is new else _in_new_names(side)) for side in (old, new) if side]
     if change.kind == "rewired":
         others = len(site.statements) - 1
         what = _name(site) + (f" and {counted(others, 'other use')}" if others else "")
@@ -150,6 +150,17 @@ def _constants(change: Change, old: ir.Constant, new: ir.Constant) -> str:
     words = [f"{a} → {b}" for a, b in ((old.shape, new.shape), (old.element, new.element)) if a != b]
     words += [str(distance)] if distance and distance.differing else []
     return ", ".join(words) or "its stored bytes or its distribution differ"
+
+
+def _in_new_names(site: Site) -> Site:
+    """The old side with its variables called as on the new, which is how its lines are shown."""
+
+    def renamed(node: Any) -> Any:
+        definer = site.outline.definers.get(node)
+        variable = definer and definer.partner and definer.partner.variable
+        return node.replace(name=variable.name) if variable else None
+
+    return site._replace(value=ir.rewrite(site.value, renamed))
 
 
 def _code(site: Site) -> str:
