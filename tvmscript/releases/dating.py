@@ -80,6 +80,7 @@ _CUES = (
     Cue("[", r"@(?:<T>\.prim_func|<R>\.function)\b[^\n]*\s*def \w+\s*\[", "0.27"),
     Cue('"ir.GenericConst"', r"\[\"ir\.GenericConst\"\]", "0.27"),
     Cue('"relax.expr.Constant"', r"\[\"relax\.expr\.Constant\"\]", last="0.26"),
+    Cue(".compose_op", r"\bwith [\w.]+\.compose_op\b", "0.25", "0.26"),
     Cue('"tirx.StringImm"', r"\[\"tirx\.StringImm\"\]", "0.24", "0.26"),
     Cue(".func_attr", r"\"tirx\.\w+\"\s*:", "0.24", is_hint=True),
     Cue(".load_json", r"tvm_version\\?\": ?\\?\"(?P<release>\d+\.\d+)\.(?!dev)", is_hint=True),
