@@ -172,7 +172,7 @@ def _splits(d: IRDocsifier) -> dict[str, tuple[int, int] | None]:
 def written_order(d: IRDocsifier, function: ir.PrimFunc) -> tuple[Any, ...]:
     """A kernel's parameters, with those that its calls pass as `tir_vars` after its outputs."""
     params = function.params
-    if not any(isinstance(param, ir.Var) for param in params):
+    if not d.tvm.boxed_scalars or not any(isinstance(param, ir.Var) for param in params):
         return params
     split = next((split for name, split in _splits(d).items() if d.root[name] is function), None)
     return (*params[: split[0]], *params[sum(split) :], *params[split[0] : sum(split)]) if split else params
