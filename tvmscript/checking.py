@@ -100,7 +100,7 @@ def _round_trip(name: str, node: ir.Node, span: Span) -> list[Diagnostic]:
     from tvmscript.testing import assert_roundtrip
 
     try:
-        assert_roundtrip(node)
+        not_run = assert_roundtrip(node)
     except (AssertionError, RunError) as failure:
         reason = " ".join(str(failure).split())[:500]
         return [Diagnostic(f"`{name}` fails the round-trip test: {reason}", span)]
@@ -108,7 +108,15 @@ def _round_trip(name: str, node: ir.Node, span: Span) -> list[Diagnostic]:
         first = error.diagnostics[0]
         place = first.span if first.span and first.span.source is span.source else span
         return [Diagnostic(f"`{name}` fails the round-trip test: {first.message}", place, first.hint)]
-    return []
+    notes = []
+    for key, reason in not_run.items():
+        function = node[key] if isinstance(node, ir.IRModule) else node
+        label = f"{name}.{key}" if isinstance(node, ir.IRModule) else name
+        why = reason.partition("\n")[0].split("error: ", 1)[-1]
+        notes.append(
+            Diagnostic(f"`{label}` reads back equal, but could not be run: {why}", function.span, None, "note")
+        )
+    return notes
 
 
 def _finding(path: str, diagnostic: Diagnostic) -> Finding:

@@ -81,7 +81,7 @@ def asin(x: _Any) -> _Any:
     """The inverse of sin."""
 def asinh(x: _Any) -> _Any:
     """The inverse of sinh."""
-def assert_op(condition: _Any, *values: _Any, format_args: _Any = (), format: _Any = None) -> _Any:
+def assert_op(condition: _Any, *rest: _Any, format_args: _Any = (), format: _Any = None) -> _Any:
     """Stop the program with a message unless a condition holds."""
 def astype(x: _Any, dtype: _Any) -> _Any:
     """Convert to another dtype; floats become integers by rounding toward zero."""
@@ -172,6 +172,8 @@ def device(device_type: _Any, index: _Any = None) -> _Any:
 def device_mesh(shape: _Any, device_ids: _Any) -> _Any:
     """Devices arranged in a grid."""
 class _dist_namespace:
+    def DTensor(self, shape: _Any = None, dtype: _Any = None, device_mesh: _Any = None, placement: _Any = '', *, ndim: _Any = -1) -> _Any:
+        """The type of a tensor that is spread over a mesh of devices."""
     def annotate_sharding(self, input: _Any, device_mesh: _Any, placement: _Any) -> _Any:
         """The same tensor, with a note of how it is to be spread over a mesh."""
     def call_tir(self, gvar: _Any, args: _Any, out_ty: _Any) -> _Any:
@@ -311,8 +313,8 @@ def isinf(x: _Any) -> _Any:
     """Whether x is infinite."""
 def isnan(x: _Any) -> _Any:
     """Whether x is NaN."""
-def layout_transform(x: _Any, index_map: _Any, pad_value: _Any = None) -> _Any:
-    """Move each element to where `index_map` sends it; other places hold `pad_value`, or 0."""
+def layout_transform(x: _Any, index_map: _Any, *args: _Any, **keywords: _Any) -> _Any:
+    """Move each element to where `index_map` sends it."""
 def left_shift(x1: _Any, x2: _Any) -> _Any:
     """x1 << x2."""
 def less(x1: _Any, x2: _Any) -> _Any:
@@ -602,7 +604,7 @@ class _vm_namespace:
     def alloc_tensor(self, storage: _Any, offset: _Any, shape: _Any, dtype: _Any, runtime_device_ind: _Any = 0) -> _Any:
         """A tensor placed in the machine's storage, at an offset in bytes."""
     def call_tir_dyn(self, func: _Any, args: _Any) -> _Any:
-        """Call a PrimFunc, spreading a final shape over its last scalar parameters."""
+        """Call a kernel with its symbolic sizes last."""
     def kill_object(self, obj: _Any) -> _Any:
         """Say that an object is no longer needed."""
 vm: _vm_namespace

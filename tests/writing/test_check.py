@@ -57,6 +57,13 @@ def test_roundtrip_runs_each_script(folder, capsys):
     assert "never" in checked(capsys, "b.py", "--roundtrip")[1]["diagnostics"][0]["message"]
 
 
+def test_roundtrip_reports_a_script_that_comes_back_different(folder, capsys, monkeypatch):
+    (folder / "a.py").write_text(GOOD)
+    monkeypatch.setattr(tvmscript.nodes.PrimFunc, "script", lambda *_, **options: GOOD.replace("+ 1", "+ 2"))
+    status, report = checked(capsys, "a.py", "--roundtrip")
+    assert status == 1 and "fails the round-trip test" in report["diagnostics"][0]["message"]
+
+
 def test_a_missing_file_does_not_stop_the_others(folder, capsys):
     (folder / "a.py").write_text(BAD)
     status, report = checked(capsys, "missing.py", "a.py")
