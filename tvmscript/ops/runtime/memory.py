@@ -21,6 +21,8 @@ def _as_dtype_value(value: Any) -> ir.Expr:
 
 
 DTypeValue = Annotated[ir.Expr, Operand(_as_dtype_value)]
+# TVM keeps a tuple here as a tuple.
+Size = Annotated[ir.Expr, Operand(lambda value: as_value(value) if isinstance(value, tuple) else as_shape(value))]
 
 
 def _known_dtype(dtype: ir.Expr) -> str | None:
@@ -70,7 +72,7 @@ def alloc_tensor(
 
 
 @operator("memory.alloc_storage")
-def planned_storage(size: Shape, virtual_device_index: Value, storage_scope: Value, dtype: DTypeValue) -> ir.Type:
+def planned_storage(size: Size, virtual_device_index: Value, storage_scope: Value, dtype: DTypeValue) -> ir.Type:
     """Memory of `size` bytes, in which tensors can be placed."""
     return ir.ANY
 
