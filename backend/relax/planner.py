@@ -17,7 +17,7 @@ from tvmscript.backend.relax.values import Closure, EmptyShape, as_closure, conf
 from tvmscript.errors import Mistake, RunError, ScriptError
 from tvmscript.nodes.tensors import numpy_dtype, to_array
 from tvmscript.ops import Operator, find_operator
-from tvmscript.ops.relations import contains
+from tvmscript.ops.relations import contains, contradicts
 
 if TYPE_CHECKING:
     from tvmscript.backend.relax.machine import Machine
@@ -57,7 +57,8 @@ class Planner:
                 matcher.match(routine.names[param], param.ty, f"`{param.name}`")
             matcher.finish()
             result = self._sequence(function.body)
-            if not contains(function.ret, function.body.ty):
+            # As in TVM, an annotation that the body is known to contradict does not stop the function.
+            if not contains(function.ret, function.body.ty) and not contradicts(function.ret, function.body.ty):
                 result = self._checked(result, function.ret, "the result")
             routine.add(f"return {result}")
         except Mistake as mistake:
