@@ -2,7 +2,6 @@ import math
 
 import numpy as np
 import pytest
-
 from operators.oracle import assert_computes
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from operators.oracle import SHAPES, assert_computes, evaluate
+
 from tvmscript.errors import RunError
 
 rng = np.random.default_rng(0)
@@ -55,6 +55,8 @@ GENERAL = {
     "R.mean(x, 1, keepdims=True)": x.mean(1, keepdims=True),
     "R.std(x)": x.std(),
     "R.argmax(x, 1)": x.argmax(1),
+    "R.cumprod(x, 0, exclusive=True)": np.stack([np.ones_like(x[0]), x[0]]),
+    "R.scatter_elements(x, picks, x, 1)": changed(x, ALONG_1, x),
     "R.cumsum(x)": x.cumsum(),
     "R.ones_like(x, 'int8')": np.ones(x.shape, "int8"),
     "R.tril(x, 1)": np.tril(x, 1),
@@ -88,6 +90,8 @@ STATIC = {
     "R.max(R.greater(x, 1), 0)": (x > 1).any(0),
     "R.mean(ints, -1)": ints.mean(-1).astype("int8"),
     "R.variance(x, [1, 2], True)": x.var((1, 2), keepdims=True),
+    "R.argmin(R.stack((v, holes, holes)), 0)": np.stack((v, holes, holes)).argmin(0),
+    "R.cumsum(empty)": single([]),
     "R.argmin(ties, None, True)": np.array([1]),
     "R.cumsum(ints, 1, 'int32', exclusive=True)": ints.cumsum(1, "int32") - ints,
     "R.cumprod(ties, exclusive=True)": np.array([1, 3, 3, 9, 18, 18], "int32"),
@@ -171,6 +175,7 @@ def test_a_long_mean_keeps_its_precision(dtype, count):
         "R.take(v, 4)",
         "R.take(ints, wild, 0, 'nan')",
         "R.gather_elements(x, picks, 0)",
+        "R.gather_elements(R.ones_like(x), picks, 0)",
         "R.gather_nd(x, columns)",
         "R.index_tensor(x, (wild,))",
         "R.index_put(v, (wild,), R.const(0.0))",
@@ -183,3 +188,19 @@ def test_a_long_mean_keeps_its_precision(dtype, count):
 def test_an_index_outside_the_tensor_is_an_error(expression):
     with pytest.raises(RunError, match="out of range"):
         evaluate(expression, ARRAYS)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64", "int32", "uint32", "int8"])
+def test_long_rows_sort_stably_in_both_directions(dtype):
+    special = [np.nan, -np.nan, -0.0, np.inf, -np.inf] if "float" in dtype else []
+    x = np.random.default_rng(1).choice([*special, *range(-5, 5)], (300, 2)).astype(dtype)
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+    for descending, keys in ((False, ranks), (True, -ranks)):
+        assert_computes(f"R.argsort(x, 0, {descending}, 'int64')", keys.argsort(0, kind="stable"), {"x": x})
+
+
+@pytest.mark.parametrize(("name", "reference"), [("mod", np.fmod), ("floor_mod", np.mod)])
+def test_remainders_of_floats_are_exact(name, reference):
+    random = np.random.default_rng(2)
+    x, y = single(random.standard_normal((2, 5000)) * 10.0 ** random.integers(-9, 9, (2, 5000)))
+    np.testing.assert_array_equal(evaluate(f"R.{name}(x, y)", {"x": x, "y": y})[0], reference(x, y))

@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 import pytest
+from operators.oracle import function_of
 
 import tvmscript
-from operators.oracle import function_of
 
 OPERANDS = {
     "x": 'R.Tensor(("n", 4), "float32")',

@@ -7,6 +7,7 @@ function from indices to a value; only reductions and `stored` arrays are given 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tvmscript import nodes as ir
@@ -17,6 +18,7 @@ from tvmscript.ops.shapes import product as product
 from tvmscript.ops.values import as_size
 
 Element = Callable[..., Any]
+_AXIS_KINDS = {"S": "spatial", "R": "reduce", "O": "opaque"}
 
 
 class Array:
@@ -63,12 +65,13 @@ class _StageBuffer(ir.Buffer):
 def loop_nest(
     name: str, kinds: str, extents: Sequence[ir.Expr], body: Callable[..., tuple[ir.Body | None, ir.Body]]
 ) -> ir.Body:
-    """A block with an axis for each letter of `kinds` (S or R), in its loops. `body(*axes)` gives its init and body."""
+    """A block with an axis for each letter of `kinds`, in its loops. `body(*axes)` gives its init and body.
+
+    S is a spatial axis, R a reduction, and O an axis whose steps must come in order.
+    """
     loops = [ir.Var(f"i{number}", ir.INT64) for number in range(len(extents))]
     axes = [
-        ir.BlockAxis(
-            ir.Var(f"v{number}", ir.INT64), "spatial" if kind == "S" else "reduce", ir.Range(ZERO, extent), loop
-        )
+        ir.BlockAxis(ir.Var(f"v{number}", ir.INT64), _AXIS_KINDS[kind], ir.Range(ZERO, extent), loop)
         for number, (kind, extent, loop) in enumerate(zip(kinds, extents, loops))
     ]
     init, statements = body(*[axis.var for axis in axes])
@@ -78,16 +81,41 @@ def loop_nest(
     return (nest,)
 
 
+def _copying(array: Array, name: str, buffer: ir.Buffer) -> ir.Body:
+    def store(*indices: ir.Expr) -> tuple[None, ir.Body]:
+        return None, (ir.BufferStore(buffer, indices, cast(array[indices], buffer.element)),)
+
+    return loop_nest(name, "S" * array.ndim, array.shape, store)
+
+
 def stored(array: Array, name: str = "compute", ty: ir.PrimType | None = None) -> Stored:
     """`array` computed once into memory, for when its elements are costly and used more than once."""
+    return Stored(array.shape, ty or array.ty, name, partial(_copying, array, name))
+
+
+def in_memory(array: Array) -> Stored:
+    """`array` where accesses are checked against its own shape, as those at positions from a tensor must be."""
+    return array if isinstance(array, Stored) else stored(array)
+
+
+def updated(
+    start: Array,
+    kinds: str,
+    extents: Sequence[ir.Expr],
+    update: Callable[..., tuple[Sequence[Any], ir.Expr]],
+    name: str,
+) -> Stored:
+    """A copy of `start` in which, at each point of `extents`, `update(copy, *indices)` gives a place and its value."""
 
     def fill(buffer: ir.Buffer) -> ir.Body:
         def store(*indices: ir.Expr) -> tuple[None, ir.Body]:
-            return None, (ir.BufferStore(buffer, indices, cast(array[indices], buffer.element)),)
+            place, value = update(result, *indices)
+            return None, (ir.BufferStore(buffer, tuple([as_size(index) for index in place]), value),)
 
-        return loop_nest(name, "S" * array.ndim, array.shape, store)
+        return _copying(start, name, buffer) + loop_nest(f"{name}_update", kinds, extents, store)
 
-    return Stored(array.shape, ty or array.ty, name, fill)
+    result = Stored(start.shape, start.ty, name, fill)
+    return result
 
 
 def identity_of(combine: type[ir.Binary], ty: ir.PrimType) -> ir.Expr:

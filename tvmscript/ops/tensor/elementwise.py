@@ -7,7 +7,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import as_scalar, cast, constant, integer_range, negate, promote
+from tvmscript.nodes.arithmetic import as_scalar, cast, constant, if_then_else, integer_range, negate, promote
 from tvmscript.ops.kernels import Array, Element, like, math, pointwise
 from tvmscript.ops.nn.checks import require_dtype, require_float, require_shape
 from tvmscript.ops.operator import Operator, TypeRule, operator
@@ -109,6 +109,17 @@ def _log_add_exp(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     return ir.Max(a, b) + math("log1p", math("exp", negate(gap)))
 
 
+def _remainder(exact: type[ir.Binary], rounding: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    """The C library's remainder is slow. For float32, float64 holds every step exactly unless the quotient is huge."""
+    if a.ty is not ir.FLOAT32:
+        return exact(a, b)
+    x, y = [cast(value, ir.prim_type("float64")) for value in (a, b)]
+    quotient = ir.Div(x, y)
+    rest = math("copysign", cast(x - math(rounding, quotient) * y, a.ty), a if exact is ir.Mod else b)
+    is_safe = ir.And(math("fabs", quotient) < like(2**29, x), math("fabs", y) < like(inf, y))
+    return if_then_else(is_safe, rest, exact(a, b))
+
+
 def _on_bits(combine: type[ir.Binary], *operands: ir.Expr) -> ir.Expr:
     if _is_float(operands[0]):
         raise Mistake(f"bit operations are not defined for dtype {operands[0].ty.dtype}")
@@ -149,8 +160,12 @@ _BINARY: dict[str, tuple[TypeRule, str, Element]] = {
     "multiply": (_arithmetic, "The product.", partial(_or_on_bools, ir.Mul, ir.And)),
     "divide": (_arithmetic, "The quotient; that of integers is rounded toward zero.", ir.Div),
     "floor_divide": (_arithmetic, "The quotient, rounded down.", ir.FloorDiv),
-    "mod": (_arithmetic, "The remainder with the sign of x1, like NumPy's fmod.", ir.Mod),
-    "floor_mod": (_arithmetic, "The remainder with the sign of x2, like NumPy's mod.", ir.FloorMod),
+    "mod": (_arithmetic, "The remainder with the sign of x1, like NumPy's fmod.", partial(_remainder, ir.Mod, "trunc")),
+    "floor_mod": (
+        _arithmetic,
+        "The remainder with the sign of x2, like NumPy's mod.",
+        partial(_remainder, ir.FloorMod, "floor"),
+    ),
     "power": (_arithmetic, "x1 to the power of x2.", partial(math, "pow")),
     "atan2": (_arithmetic, "The angle of the point (x2, x1).", partial(math, "atan2")),
     "log_add_exp": (_arithmetic, "log(exp(x1) + exp(x2)), without overflow.", _log_add_exp),

@@ -5,11 +5,14 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
+from tvmscript.ops.kernels import Array, in_memory
+from tvmscript.ops.nn.arrays import replaced
 from tvmscript.ops.nn.checks import distinct_axes, require_choice, require_rank, require_shape, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, OptionalInt, Tensor, TensorOrScalar, Tensors, Text
 from tvmscript.ops.shapes import axis_of, broadcast_type, common_rank
-from tvmscript.ops.tensor.indices import along_axis, in_range, require_integers
+from tvmscript.ops.tensor.indices import in_range, require_integers
+from tvmscript.ops.values import as_size
 
 
 @operator("take")
@@ -25,6 +28,15 @@ def take(x: Tensor, indices: TensorOrScalar, axis: OptionalInt = None, mode: Tex
     at = axis_of(axis or 0, x.ndim)
     shape = None if x.dims is None or picks.dims is None else x.dims[:at] + picks.dims + x.dims[at + 1 :]
     return shaped(x, shape, x.ndim + picks.ndim - 1)
+
+
+@take.lowering
+def _take_elements(out: Any, x: Array, indices: Array | ir.Expr, axis: int | None, mode: str) -> Any:
+    """NumPy is as fast where it can copy whole rows."""
+    if mode != "fast" or not isinstance(indices, Array) or (axis or 0) % x.ndim != x.ndim - 1:
+        return NotImplemented
+    source, last = in_memory(x), x.ndim - 1
+    return Array(out.shape, lambda *at: source[(*at[:last], indices[at[last:]])])
 
 
 @take.in_library
@@ -52,7 +64,10 @@ def gather_elements(data: Tensor, indices: Tensor, axis: Int = 0) -> ir.Type:
     return indices.replace(dtype=data.dtype, vdevice=data.vdevice)
 
 
-gather_elements.in_library(lambda np, data, indices, axis: data[along_axis(np, indices, data, axis)])
+@gather_elements.lowering
+def _gather_elements(out: Any, data: Array, indices: Array, axis: int) -> Array:
+    source = in_memory(data)
+    return Array(out.shape, lambda *at: source[replaced(at, [axis % data.ndim], [indices[at]])])
 
 
 @operator("gather_nd")
@@ -105,9 +120,12 @@ def reverse_sequence(data: Tensor, seq_lengths: Tensor, seq_axis: Int = 1, batch
     return data
 
 
-@reverse_sequence.in_library
-def _reverse_sequence(np: Any, data: Any, seq_lengths: Any, seq_axis: int, batch_axis: int) -> Any:
-    places = np.indices(data.shape, sparse=True)
-    steps, lengths = places[seq_axis], seq_lengths.reshape(places[batch_axis].shape)
-    sources = np.where(steps < lengths, lengths - 1 - steps, steps)
-    return np.take_along_axis(data, in_range(sources, data, seq_axis), seq_axis)
+@reverse_sequence.lowering
+def _reverse_sequence(out: Any, data: Array, seq_lengths: Array, seq_axis: int, batch_axis: int) -> Array:
+    source = in_memory(data)
+
+    def element(*at: ir.Expr) -> ir.Expr:
+        step, length = at[seq_axis], as_size(seq_lengths[at[batch_axis]])
+        return source[replaced(at, [seq_axis % data.ndim], [ir.Select(step < length, length - 1 - step, step)])]
+
+    return Array(out.shape, element)

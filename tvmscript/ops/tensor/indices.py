@@ -18,10 +18,3 @@ def in_range(indices: Any, data: Any, axis: int, from_end: bool = False) -> Any:
         if not -extent * from_end <= index < extent:
             raise RunError(f"index {index} is out of range for axis {axis % data.ndim} of shape {data.shape}")
     return indices
-
-
-def along_axis(np: Any, indices: Any, data: Any, axis: int, from_end: bool = False) -> tuple[Any, ...]:
-    """The NumPy index that takes `indices` along `axis`, and each element's own position along the other axes."""
-    places = list(np.indices(indices.shape, sparse=True))
-    places[axis] = indices
-    return tuple([in_range(place, data, at, from_end) for at, place in enumerate(places)])

@@ -5,6 +5,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.ops.kernels import Array
 from tvmscript.ops.nn.arrays import replaced
 from tvmscript.ops.nn.checks import require_choice, require_rank, shaped
 from tvmscript.ops.operator import operator
@@ -76,6 +77,13 @@ def repeat(data: Tensor, repeats: Int, axis: OptionalInt = None) -> ir.Type:
     if data.dims is None:
         return data if repeats == 1 else shaped(data, None, data.ndim)
     return shaped(data, replaced(data.dims, [at], [simplify(data.dims[at] * repeats)]), data.ndim)
+
+
+@repeat.lowering
+def _repeat(out: Any, data: Array, repeats: int, axis: int | None) -> Any:
+    if axis is None or not repeats:
+        return NotImplemented
+    return Array(out.shape, lambda *at: data[replaced(at, [axis % data.ndim], [at[axis] // repeats])])
 
 
 repeat.in_library(lambda np, data, repeats, axis: data.repeat(repeats, axis))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import as_scalar, constant
-from tvmscript.ops.kernels import Array, Stored, loop_nest
+from tvmscript.ops.kernels import Array, updated
 from tvmscript.ops.nn.checks import shaped, shown
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Tensor, tensor_type
@@ -103,14 +103,8 @@ def layout_transform(
 def _layout_transform(out: Any, x: Array, index_map: ir.IndexMap, pad_value: ir.Expr | None) -> Array:
     params, indices = index_map.mapping.params, as_sequence(index_map.mapping.body)
 
-    def fill(buffer: ir.Buffer) -> ir.Body:
-        def pad(*at: ir.Expr) -> tuple[None, ir.Body]:
-            return None, (ir.BufferStore(buffer, at, pad_value or constant(0, x.ty)),)
+    def move(_: Array, *at: ir.Expr) -> tuple[Any, ir.Expr]:
+        return ir.substitute(indices, dict(zip(params, at))), x[at]
 
-        def move(*at: ir.Expr) -> tuple[None, ir.Body]:
-            places = ir.substitute(indices, dict(zip(params, at)))
-            return None, (ir.BufferStore(buffer, tuple([as_size(place) for place in places]), x[at]),)
-
-        return loop_nest("pad", "S" * out.ndim, out.shape, pad) + loop_nest("move", "S" * x.ndim, x.shape, move)
-
-    return Stored(out.shape, x.ty, "transformed", fill)
+    padding = Array(out.shape, lambda *at: pad_value or constant(0, x.ty))
+    return updated(padding, "S" * x.ndim, x.shape, move, "transformed")

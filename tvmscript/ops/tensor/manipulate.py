@@ -7,6 +7,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import is_constant
 from tvmscript.ops.kernels import Array
+from tvmscript.ops.nn.arrays import replaced
 from tvmscript.ops.nn.checks import distinct_axes, shaped, shown
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, Ints, OptionalInts, Shape, Tensor, tensor_type
@@ -167,4 +168,6 @@ def flip(data: Tensor, axis: Int) -> ir.Type:
     return data
 
 
-flip.in_library(lambda np, data, axis: np.flip(data, axis))
+@flip.lowering
+def _flip(out: Any, data: Array, axis: int) -> Array:
+    return Array(out.shape, lambda *at: data[replaced(at, [axis % data.ndim], [data.shape[axis] - 1 - at[axis]])])

@@ -30,9 +30,24 @@ def _sortable(np: Any, x: Any) -> Any:
     return x if x.dtype.isbuiltin == 1 else x.astype(np.float32)
 
 
+def _keys(np: Any, x: Any) -> Any:
+    """Integers in the range of int32 that are ordered as `x` is."""
+    if x.dtype.kind == "f":
+        # Adding zero makes the two zeros one. The bits of negative floats run backwards.
+        bits = (x.astype(np.float32) + np.float32(0)).view(np.int32)
+        x = np.where(np.isnan(x), 0x7FFFFFFF, bits ^ (bits >> 31 & 0x7FFFFFFF))
+    return x.astype(np.int64, order="C") - (2**31 if x.dtype.kind == "u" else 0)
+
+
 def _order(np: Any, x: Any, axis: int, descending: bool = False) -> Any:
     """The indices that sort `x`. Equal elements keep their order in either direction."""
     x = _sortable(np, x)
+    if x.itemsize <= 4 and x.size > 256 and x.shape[axis] < 2**32:
+        # Sorting each key with its index in the low bits is many times as fast as NumPy's stable argsort.
+        keys = _keys(np, x.swapaxes(axis, -1))
+        packed = (~keys if descending else keys) << 32 | np.arange(x.shape[axis])
+        packed.sort()
+        return (packed & 0xFFFFFFFF).swapaxes(axis, -1)
     if not descending:
         return x.argsort(axis, kind="stable")
     return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)

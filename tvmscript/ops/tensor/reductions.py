@@ -6,16 +6,16 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import cast, is_constant
-from tvmscript.ops.kernels import Array, math, pointwise, reduced_over, stored
-from tvmscript.ops.nn.arrays import converted, static_count, widened
+from tvmscript.nodes.arithmetic import binary, cast, constant, is_constant
+from tvmscript.ops.kernels import Array, identity_of, math, pointwise, reduced_over, stored, updated
+from tvmscript.ops.nn.arrays import converted, replaced, static_count, widened
 from tvmscript.ops.nn.checks import distinct_axes, shaped
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Flag, OptionalDType, OptionalInt, OptionalInts, Shape, Tensor
 from tvmscript.ops.placement import AxisMaps
 from tvmscript.ops.relations import dims_of
 from tvmscript.ops.shapes import ONE, ZERO, axis_of, product, with_shape, written
-from tvmscript.symbolic import provably_different, provably_equal
+from tvmscript.symbolic import bounds, provably_different, provably_equal
 
 Reducer = Callable[[Array, Sequence[int]], Array]
 """Combines an array along some axes, which stay with extent 1."""
@@ -54,6 +54,10 @@ def _prod(x: Array, axes: Sequence[int]) -> Array:
     return reduced_over(ir.And if x.ty is ir.BOOL else ir.Mul, widened(x), axes, "prod")
 
 
+def _extreme(combine: type[ir.Binary], x: Array, axes: Sequence[int]) -> Array:
+    return reduced_over(combine, x, axes, combine.__name__.lower())
+
+
 def _mean(x: Array, axes: Sequence[int]) -> Array:
     total = _sum(x if x.ty.kind == "float" else converted(x, ir.INT64), axes)
     count = cast(product([x.shape[at] for at in axes]), total.ty)
@@ -85,8 +89,8 @@ def _lowering(reducer: Reducer, out: Any, x: Array, axis: Sequence[int] | None, 
 _REDUCTIONS: dict[str, tuple[str, Reducer]] = {
     "sum": ("The sum", _sum),
     "prod": ("The product", _prod),
-    "max": ("The largest element, or NaN if there is one,", lambda x, axes: reduced_over(ir.Max, x, axes, "max")),
-    "min": ("The smallest element, or NaN if there is one,", lambda x, axes: reduced_over(ir.Min, x, axes, "min")),
+    "max": ("The largest element, or NaN if there is one,", partial(_extreme, ir.Max)),
+    "min": ("The smallest element, or NaN if there is one,", partial(_extreme, ir.Min)),
     "mean": ("The mean", _mean),
     "variance": ("The mean squared distance from the mean", _variance),
     "std": ("The square root of the variance", _std),
@@ -101,12 +105,26 @@ def _position_type(x: Tensor, axis: OptionalInt = None, keepdims: Flag = False) 
     return reduction_type(x, None if axis is None else (axis,), keepdims).replace(dtype="int64")
 
 
-Operator(
-    "argmax", _position_type, "Where the first largest element is, along an axis or in row-major order."
-).in_library(lambda np, x, axis, keepdims: x.argmax(axis, keepdims=keepdims))
-Operator(
-    "argmin", _position_type, "Where the first smallest element is, along an axis or in row-major order."
-).in_library(lambda np, x, axis, keepdims: x.argmin(axis, keepdims=keepdims))
+def _position(extreme: type[ir.Binary], out: Any, x: Array, axis: int | None, keepdims: bool) -> Any:
+    """NumPy is fast along the last axis alone, and also reports an empty one."""
+    if axis is None or axis % x.ndim == x.ndim - 1 or bounds(x.shape[axis])[0] < 1:
+        return NotImplemented
+    best = reduced_over(extreme, x, [axis], "best")
+
+    def candidate(*at: ir.Expr) -> ir.Expr:
+        is_best = ir.Or(ir.EQ(x[at], best.broadcast(at)), ir.NE(x[at], x[at]))
+        return ir.Select(is_best, at[axis], x.shape[axis])
+
+    return _lowering(partial(_extreme, ir.Min), out, Array(x.shape, candidate), [axis], keepdims)
+
+
+_combine: type[ir.Binary]
+for _name, _combine, _doc in (("argmax", ir.Max, "largest"), ("argmin", ir.Min, "smallest")):
+    _operator = Operator(
+        _name, _position_type, f"Where the first {_doc} element is, along an axis or in row-major order."
+    )
+    _operator.lowering(partial(_position, _combine))
+    _operator.in_library(lambda np, x, axis, keepdims, name=_name: getattr(x, name)(axis, keepdims=keepdims))
 
 
 def _scan_type(data: Tensor, axis: OptionalInt = None, dtype: OptionalDType = None, exclusive: Flag = False) -> ir.Type:
@@ -117,22 +135,35 @@ def _scan_type(data: Tensor, axis: OptionalInt = None, dtype: OptionalDType = No
     return data.replace(dtype=dtype or data.dtype)
 
 
-def _scan(ufunc: str, np: Any, data: Any, axis: int | None, dtype: str | None, exclusive: bool) -> Any:
-    from tvmscript.nodes.tensors import numpy_dtype
+def _flattened(x: Array) -> Array:
+    def element(index: ir.Expr) -> ir.Expr:
+        return x[[index // product(x.shape[axis + 1 :]) % x.shape[axis] for axis in range(x.ndim)]]
 
-    combine = getattr(np, ufunc)
-    data, axis = (data.reshape(-1), 0) if axis is None else (data, axis)
-    result = combine.accumulate(data, axis, numpy_dtype(dtype) if dtype else data.dtype)
-    if exclusive:
-        result = np.roll(result, 1, axis)
-        np.moveaxis(result, axis, 0)[:1] = combine.identity
-    return result
+    return Array([product(x.shape)], element if static_count(x.shape) else lambda index: constant(0, x.ty))
 
 
-for _name, _ufunc, _doc in (("cumsum", "add", "sums"), ("cumprod", "multiply", "products")):
+def _scan(combine: type[ir.Binary], out: Any, data: Array, axis: int | None, dtype: str | None, lags: bool) -> Array:
+    terms = widened(
+        converted(data if axis is not None or data.ndim == 1 else _flattened(data), ir.prim_type(out.dtype))
+    )
+    along = (axis or 0) % terms.ndim
+    combine = {ir.Add: ir.Or, ir.Mul: ir.And}[combine] if terms.ty is ir.BOOL else combine
+
+    def step(running: Array, *at: ir.Expr) -> tuple[Any, ir.Expr]:
+        following = replaced(at, [along], [at[along] + 1])
+        return following, combine(running[at], terms[at if lags else following])
+
+    start = Array(terms.shape, lambda *at: identity_of(combine, terms.ty)) if lags else terms
+    steps = replaced(terms.shape, [along], [binary(ir.Max, terms.shape[along] - 1, 0)])
+    # Along the last axis, any other order of loops would stride through memory.
+    kinds = "O" * terms.ndim if along == terms.ndim - 1 else "".join(replaced("S" * terms.ndim, [along], "O"))
+    return updated(start, kinds, steps, step, "scan")
+
+
+for _name, _combine, _doc in (("cumsum", ir.Add, "sums"), ("cumprod", ir.Mul, "products")):
     Operator(
         _name, _scan_type, f"Running {_doc} along an axis or in row-major order; `exclusive` ones lag by an element."
-    ).in_library(partial(_scan, _ufunc))
+    ).lowering(partial(_scan, _combine))
 
 
 def _check_collapse(data: ir.TensorType, target: ir.Type) -> None:

@@ -1,33 +1,52 @@
 """Operators that copy a tensor and change it at positions held in tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.nodes.arithmetic import binary, constant
+from tvmscript.ops.kernels import Array, pointwise, updated
+from tvmscript.ops.nn.arrays import replaced
 from tvmscript.ops.nn.checks import require_choice, require_dtype, require_shape, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Flag, Int, Tensor, Tensors, Text
 from tvmscript.ops.shapes import axis_of, common_rank
-from tvmscript.ops.tensor.indices import along_axis, in_range, require_integers
+from tvmscript.ops.tensor.indices import in_range, require_integers
+from tvmscript.ops.values import as_size
 
-_UFUNCS = {"update": None, "add": "add", "mul": "multiply", "min": "minimum", "max": "maximum", "mean": "add"}
+_COMBINERS: dict[str, Callable[[ir.Expr, ir.Expr], ir.Expr]] = {
+    **{"add": ir.Add, "mul": ir.Mul, "min": ir.Min, "max": ir.Max, "mean": ir.Add},
+    "update": lambda old, new: new,
+}
 
 
 def _changed_type(data: ir.TensorType, indices: ir.TensorType, updates: ir.TensorType, reduction: str) -> ir.Type:
     require_integers(indices, "indices")
     require_dtype(updates, "updates", data.dtype)
-    require_choice("reduction", reduction, _UFUNCS)
+    require_choice("reduction", reduction, _COMBINERS)
     return shaped(data, data.dims, data.ndim)
 
 
-def _changed(np: Any, data: Any, places: tuple[Any, ...], updates: Any, reduction: str) -> Any:
-    result = data.copy()
-    if ufunc := _UFUNCS[reduction]:
-        getattr(np, ufunc).at(result, places, updates)
-    else:
-        result[places] = updates
-    return result / _changed(np, np.ones(data.shape), places, 1, "add") if reduction == "mean" else result
+def _changed(data: Array, kinds: str, updates: Array, place_of: Callable[..., Sequence[Any]], reduction: str) -> Array:
+    """`data` with each of `updates` combined into it at its place."""
+
+    def update(result: Array, *at: ir.Expr) -> tuple[Any, ir.Expr]:
+        place = list(place_of(*at))
+        return place, _COMBINERS[reduction](result[place], updates[at])
+
+    result = updated(data, kinds, updates.shape, update, "scattered")
+    if reduction != "mean":
+        return result
+    ones, steps = [Array(array.shape, lambda *at: constant(1, ir.INT32)) for array in (data, updates)]
+    return pointwise(data.shape, partial(binary, ir.Div), result, _changed(ones, kinds, steps, place_of, "add"))
+
+
+def _from_end(index: ir.Expr, extent: ir.Expr) -> ir.Expr:
+    """A negative index counted from the end. One that lies outside stays as it is, for the error to show."""
+    index = as_size(index)
+    return ir.Select(ir.And(index < 0, index + extent >= 0), index + extent, index)
 
 
 @operator("scatter_elements")
@@ -42,9 +61,14 @@ def scatter_elements(
     return _changed_type(data, indices, updates, reduction)
 
 
-@scatter_elements.in_library
-def _scatter_elements(np: Any, data: Any, indices: Any, updates: Any, axis: int, reduction: str) -> Any:
-    return _changed(np, data, along_axis(np, indices, data, axis, from_end=True), updates, reduction)
+@scatter_elements.lowering
+def _scatter_elements(out: Any, data: Array, indices: Array, updates: Array, axis: int, reduction: str) -> Array:
+    along = axis % data.ndim
+
+    def place_of(*at: ir.Expr) -> Sequence[ir.Expr]:
+        return replaced(at, [along], [_from_end(indices[at], data.shape[along])])
+
+    return _changed(data, "".join(replaced("S" * data.ndim, [along], "O")), updates, place_of, reduction)
 
 
 @operator("scatter_nd")
@@ -57,10 +81,15 @@ def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, reduction: Text =
     return _changed_type(data, indices, updates, reduction)
 
 
-@scatter_nd.in_library
-def _scatter_nd(np: Any, data: Any, indices: Any, updates: Any, reduction: str) -> Any:
-    places = [in_range(place, data, axis) for axis, place in enumerate(np.moveaxis(indices, -1, 0))]
-    return _changed(np, data, tuple(places), updates, reduction)
+@scatter_nd.lowering
+def _scatter_nd(out: Any, data: Array, indices: Array, updates: Array, reduction: str) -> Array:
+    count = indices.ndim - 1
+    width = data.ndim - updates.ndim + count
+
+    def place_of(*at: ir.Expr) -> Sequence[ir.Expr]:
+        return [*[indices[(*at[:count], axis)] for axis in range(width)], *at[count:]]
+
+    return _changed(data, "O" * count + "S" * (updates.ndim - count), updates, place_of, reduction)
 
 
 @operator("index_put")
@@ -76,5 +105,10 @@ def index_put(data: Tensor, indices: Tensors, values: Tensor, accumulate: Flag =
 
 @index_put.in_library
 def _index_put(np: Any, data: Any, indices: Sequence[Any], values: Any, accumulate: bool) -> Any:
-    places = [in_range(index, data, axis, from_end=True) for axis, index in enumerate(indices)]
-    return _changed(np, data, tuple(places), values, "add" if accumulate else "update")
+    places = tuple([in_range(index, data, axis, from_end=True) for axis, index in enumerate(indices)])
+    result = data.copy()
+    if accumulate:
+        np.add.at(result, places, values)
+    else:
+        result[places] = values
+    return result
