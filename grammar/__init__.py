@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NoReturn
 
 from tvmscript import nodes as ir
@@ -62,7 +63,7 @@ def _dated(
     source: Source, parsed: list[tuple[Source, list[Statement]]], reading: Reading, newest: str = NEWEST.name
 ) -> list[Release]:
     spans = [Span(piece, 0, len(piece.text)) for piece, _ in parsed]
-    ignored = [span for _, statements in parsed for span in other_python(statements)]
+    ignored = cache(lambda: [span for _, statements in parsed for span in other_python(statements)])
     try:
         return [date(spans, reading.parser, newest, ignored)] * len(spans)
     except ScriptError:

@@ -48,6 +48,7 @@ _TVM.part("tirx").define("const")(
 )
 _TVM.part("ir").define("load_json")(load_json)
 _TVM.part("ir").part("Op").define("get")(lambda reader, name: as_text(name))
+_TVM.part("ir").members["VDevice"] = I.members["vdevice"]
 _TVM.part("runtime").define("convert")(lambda reader, value: value)
 MODULES = _namespace(
     "", tvm=_TVM, tvmscript=_SCRIPT, math=MATH, typing=_namespace("typing", TypeVar=PYTHON_NAMES["TypeVar"])
