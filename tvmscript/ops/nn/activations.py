@@ -64,7 +64,11 @@ def _leaky(x: ir.Expr, slope: ir.Expr) -> ir.Expr:
 
 
 def _softplus(x: ir.Expr, beta: ir.Expr, threshold: ir.Expr) -> ir.Expr:
-    return select(beta * x > threshold, x, math("log1p", math("exp", beta * x)) / beta)
+    power = math("exp", beta * x)
+    # The logarithm runs in vectors, unlike log1p. The second term restores what rounding the sum lost.
+    rounded = like(1, x) + power
+    logarithm = math("log", rounded) + (power - (rounded - like(1, x))) / rounded
+    return select(beta * x > threshold, x, logarithm / beta)
 
 
 _define("nn.relu", _any_tensor, "The greater of x and 0.", lambda x: ir.Max(x, like(0, x)))

@@ -15,7 +15,7 @@ from tvmscript.ops.operator import Spelling, operator
 from tvmscript.ops.parameters import Attribute, OptionalInt, OptionalTensor, OptionalText, Tensor
 from tvmscript.ops.values import as_float
 
-_MOST_DIRECT_PRODUCTS = 60_000
+_MOST_DIRECT_PRODUCTS = 4_000_000
 _SCORES_AT_A_TIME = 1 << 17
 _FEWEST_QUERIES_AT_A_TIME = 64
 

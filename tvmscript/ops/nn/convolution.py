@@ -1,7 +1,7 @@
 """Convolutions and their transposes, over one, two or three spatial axes.
 
-Most run as matrix products in BLAS. A kernel is generated where that would not pay: for little work, and for
-groups of few channels, as in depthwise convolutions.
+Most run as matrix products in BLAS. A kernel is generated where that would not pay: for little work, and where
+gathering patches would outweigh the product, as with the few channels of a depthwise group or of a colour image.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -20,8 +20,9 @@ from tvmscript.ops.parameters import Int, Ints, OptionalDType, OptionalText, Ten
 from tvmscript.ops.shapes import common_dtype, common_vdevice
 from tvmscript.symbolic import provably_different, simplify
 
-_MOST_DIRECT_PRODUCTS = 60_000
-_MOST_DIRECT_CHANNEL_PAIRS = 4
+_MOST_DIRECT_PRODUCTS = 4_000_000
+_FEWEST_BLAS_INPUTS = 5
+_FEWEST_BLAS_OUTPUTS = 16
 
 Sizes = Mapping[str, ir.Expr]
 
@@ -85,7 +86,9 @@ def _lower(out: ir.TensorType, data: Array, weight: Array, conv: _Convolution) -
     inputs = simplify(kernel["I"] // conv.groups if conv.output_padding else kernel["I"])
     outputs = simplify(sizes["C"] // conv.groups)
     is_small = static_count([*sizes.values(), inputs, *window]) <= _MOST_DIRECT_PRODUCTS
-    if not (is_small or (conv.groups > 1 and static_count([inputs, outputs]) <= _MOST_DIRECT_CHANNEL_PAIRS)):
+    is_thin = static_count([inputs]) < _FEWEST_BLAS_INPUTS or static_count([outputs]) < _FEWEST_BLAS_OUTPUTS
+    # A transpose gathers no patches in the library, while its kernel multiplies by the zeros between elements.
+    if not (is_small or (is_thin and (conv.groups > 1 or not conv.output_padding))):
         return NotImplemented
 
     ty = accumulator(ir.prim_type(out.dtype))

@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, if_then_else
-from tvmscript.ops.kernels import Array, identity_of, like, product, reduced, stored
+from tvmscript.ops.kernels import Array, identity_of, like, product, reduced
 from tvmscript.ops.nn.arrays import all_of, padded, replaced, widened
 from tvmscript.ops.nn.checks import extent, require_positive, shaped
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
@@ -50,17 +50,16 @@ def _in_layout(
     return relaid(result, working, parse_layout(out_layout))
 
 
-def _combined(combine: type[ir.Binary], data: Array, spatial: list[int], along: list[Slide], ceil_mode: bool) -> Array:
-    counts = [simplify(_positions(slide, data.shape[axis], ceil_mode)) for axis, slide in zip(spatial, along)]
-    margins = {axis: (s.before, s.after + (s.stride - 1) * ceil_mode) for axis, s in zip(spatial, along)}
-    framed = padded(data, margins, identity_of(combine, data.ty))
-    framed = framed if framed is data else stored(framed, "padded")
+def _combined(combine: type[ir.Binary], data: Array, axis: int, slide: Slide, ceil_mode: bool) -> Array:
+    """The windows of one axis. Pooling axis by axis costs the sum of a window's sides, not their product."""
+    count = simplify(_positions(slide, data.shape[axis], ceil_mode))
+    margin = slide.before, slide.after + (slide.stride - 1) * ceil_mode
+    framed = padded(data, {axis: margin}, identity_of(combine, data.ty))
 
-    def term(at: Sequence[ir.Expr], offsets: Sequence[ir.Expr]) -> ir.Expr:
-        met = [at[axis] * slide.stride + tap * slide.dilation for axis, slide, tap in zip(spatial, along, offsets)]
-        return framed[replaced(at, spatial, met)]
+    def term(at: Sequence[ir.Expr], offset: Sequence[ir.Expr]) -> ir.Expr:
+        return framed[replaced(at, [axis], [at[axis] * slide.stride + offset[0] * slide.dilation])]
 
-    return reduced(combine, replaced(data.shape, spatial, counts), [slide.window for slide in along], term, "pool")
+    return reduced(combine, replaced(data.shape, [axis], [count]), [slide.window], term, "pool")
 
 
 def _counted(slide: Slide, position: ir.Expr, size: ir.Expr, with_padding: bool, ceil_mode: bool) -> ir.Expr:
@@ -91,7 +90,9 @@ def _lower_pool(
     along = slides(pool_size, strides, dilation, padding)
 
     def pool(data: Array, spatial: list[int]) -> Array:
-        total = _combined(combine, data, spatial, along, ceil_mode)
+        total = data
+        for axis, slide in zip(spatial, along):
+            total = _combined(combine, total, axis, slide, ceil_mode)
 
         def mean(*at: ir.Expr) -> ir.Expr:
             counts = [_counted(s, at[a], data.shape[a], count_include_pad, ceil_mode) for a, s in zip(spatial, along)]
