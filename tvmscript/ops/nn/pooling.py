@@ -1,12 +1,12 @@
 """Maxima and means over windows, along one, two or three spatial axes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, if_then_else
-from tvmscript.ops.kernels import Array, identity_of, like, product, reduced
+from tvmscript.ops.kernels import Array, identity_of, like, product, reduced, stored
 from tvmscript.ops.nn.arrays import all_of, padded, replaced, widened
 from tvmscript.ops.nn.checks import extent, require_positive, shaped
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
@@ -50,16 +50,17 @@ def _in_layout(
     return relaid(result, working, parse_layout(out_layout))
 
 
-def _combined(combine: type[ir.Binary], data: Array, axis: int, slide: Slide, ceil_mode: bool) -> Array:
-    """The windows of one axis. Pooling axis by axis costs the sum of a window's sides, not their product."""
-    count = simplify(_positions(slide, data.shape[axis], ceil_mode))
-    margin = slide.before, slide.after + (slide.stride - 1) * ceil_mode
-    framed = padded(data, {axis: margin}, identity_of(combine, data.ty))
+def _combined(combine: type[ir.Binary], data: Array, along: Mapping[int, Slide], ceil_mode: bool) -> Array:
+    """The windows that slide along some axes, given by their places."""
+    counts = [simplify(_positions(slide, data.shape[axis], ceil_mode)) for axis, slide in along.items()]
+    margins = {axis: (slide.before, slide.after + (slide.stride - 1) * ceil_mode) for axis, slide in along.items()}
+    framed = padded(data, margins, identity_of(combine, data.ty))
 
-    def term(at: Sequence[ir.Expr], offset: Sequence[ir.Expr]) -> ir.Expr:
-        return framed[replaced(at, [axis], [at[axis] * slide.stride + offset[0] * slide.dilation])]
+    def term(at: Sequence[ir.Expr], offsets: Sequence[ir.Expr]) -> ir.Expr:
+        met = [at[axis] * slide.stride + tap * slide.dilation for (axis, slide), tap in zip(along.items(), offsets)]
+        return framed[replaced(at, along, met)]
 
-    return reduced(combine, replaced(data.shape, [axis], [count]), [slide.window], term, "pool")
+    return reduced(combine, replaced(data.shape, along, counts), [s.window for s in along.values()], term, "pool")
 
 
 def _counted(slide: Slide, position: ir.Expr, size: ir.Expr, with_padding: bool, ceil_mode: bool) -> ir.Expr:
@@ -90,15 +91,22 @@ def _lower_pool(
     along = slides(pool_size, strides, dilation, padding)
 
     def pool(data: Array, spatial: list[int]) -> Array:
-        total = data
-        for axis, slide in zip(spatial, along):
-            total = _combined(combine, total, axis, slide, ceil_mode)
+        placed, total = dict(zip(spatial, along)), data
+        # Windows that overlap go axis by axis, which costs the sum of their sides and not the product.
+        overlap = any(slide.window > slide.stride for slide in along)
+        for some in [{axis: slide} for axis, slide in placed.items()] if overlap else [placed]:
+            total = _combined(combine, total, some, ceil_mode)
+        if combine is ir.Max:
+            return total
 
-        def mean(*at: ir.Expr) -> ir.Expr:
-            counts = [_counted(s, at[a], data.shape[a], count_include_pad, ceil_mode) for a, s in zip(spatial, along)]
-            return binary(ir.Div, total[at], product(counts))
+        def count(*at: ir.Expr) -> ir.Expr:
+            sides = [_counted(placed[a], i, data.shape[a], count_include_pad, ceil_mode) for a, i in zip(spatial, at)]
+            return product(sides)
 
-        return total if combine is ir.Max else Array(total.shape, mean)
+        counts = Array([total.shape[axis] for axis in spatial], count)
+        if ceil_mode or (any(padding) and not count_include_pad):
+            counts = stored(counts, "counts", data.ty if data.ty.kind == "float" else None)
+        return Array(total.shape, lambda *at: binary(ir.Div, total[at], counts[[at[axis] for axis in spatial]]))
 
     return _in_layout(data, SPATIAL_AXES[len(along)], layout, out_layout, pool)
 

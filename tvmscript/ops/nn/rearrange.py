@@ -6,9 +6,9 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import binary, cast, constant, if_then_else
-from tvmscript.ops.kernels import Array, product
-from tvmscript.ops.nn.arrays import all_of, clamped, padded
+from tvmscript.nodes.arithmetic import binary, cast, constant
+from tvmscript.ops.kernels import Array, product, stored
+from tvmscript.ops.nn.arrays import clamped, padded
 from tvmscript.ops.nn.checks import require_choice, require_multiple, require_positive, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Float, Int, Ints, Tensor, Text
@@ -44,20 +44,16 @@ def _pad(out: Any, data: Array, pad_width: Sequence[int], pad_mode: str, pad_val
     if pad_mode == "constant":
         return padded(data, dict(enumerate(margins)), cast(constant(pad_value, ir.prim_type("float64")), data.ty))
 
-    def source(index: ir.Expr, size: ir.Expr, margin: tuple[int, int]) -> ir.Expr:
-        return _SOURCE_INDEX[pad_mode](index - margin[0], size) if any(margin) else index
+    def source(size: ir.Expr, margin: tuple[int, int]) -> Callable[[ir.Expr], ir.Expr]:
+        if not any(margin):
+            return lambda index: index
+        table = stored(Array([size + sum(margin)], lambda i: _SOURCE_INDEX[pad_mode](i - margin[0], size)), "sources")
+        # Clamping changes nothing, but shows the index to be in range.
+        return lambda index: clamped(table[index], 0, size - 1)
 
     shape = [size + sum(margin) for size, margin in zip(data.shape, margins)]
-
-    def element(*indices: ir.Expr) -> ir.Expr:
-        at = list(map(source, indices, data.shape, margins))
-        if not margins or not any(margins[-1]):
-            return data[at]
-        # Most of a row is a plain copy, which is much faster than gathering its elements.
-        column = indices[-1] - margins[-1][0]
-        return if_then_else(all_of([column >= 0, column < data.shape[-1]]), data[[*at[:-1], column]], data[at])
-
-    return Array(shape, element)
+    sources = list(map(source, data.shape, margins))
+    return Array(shape, lambda *indices: data[[find(index) for find, index in zip(sources, indices)]])
 
 
 @operator("nn.pixel_shuffle")
