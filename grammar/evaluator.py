@@ -10,7 +10,7 @@ from tvmscript.errors import Mistake, NeedsRunning, did_you_mean
 from tvmscript.grammar import python_values
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.blame import blame_argument, blame_index, blamed, counted, misuse
-from tvmscript.grammar.members import member_of
+from tvmscript.grammar.members import has_member, member_of
 from tvmscript.grammar.reading import CONTAINERS
 from tvmscript.grammar.reading import Reading as Reading
 from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable, name_variable
@@ -300,7 +300,8 @@ class Evaluator:
             return value.member(syntax.name)
         if isinstance(value, Builtin) and value.members:
             return value.members(syntax.name)
-        if self.reading.live and not isinstance(value, ir.Node | Slices | Builtin):
+        is_foreign = not isinstance(value, ir.Node | Slices | Builtin)
+        if self.reading.live and (is_foreign or (not has_member(value, syntax.name) and hasattr(value, syntax.name))):
             self.effects += 1
             if (found := self.reading.live.call(self, getattr, [value, syntax.name, MISSING], {})) is MISSING:
                 raise Mistake(

@@ -11,8 +11,9 @@ from tvmscript.grammar.values import Builtin
 from tvmscript.nodes.arithmetic import as_scalar, cast, describe
 from tvmscript.nodes.indexing import Slices
 from tvmscript.ops import find_operator
-from tvmscript.ops.relations import dims_of
+from tvmscript.ops.relations import dims_of, kernel_type
 from tvmscript.ops.values import as_prim_type
+from tvmscript.verify import has_effects
 
 _MEMBERS: dict[str, list[tuple[Any, Callable[[Any], Any]]]] = {}
 
@@ -39,13 +40,17 @@ def method(cls: Any, name: str = "", **options: Any) -> Callable[[Callable[..., 
     return add
 
 
+def has_member(value: Any, name: str) -> bool:
+    return any(isinstance(value, cls) for cls, _ in _MEMBERS.get(name, ()))
+
+
 def member_of(value: Any, name: str) -> Any:
     for cls, get in _MEMBERS.get(name, ()):
         if isinstance(value, cls):
             return get(value)
     if isinstance(value, str | list | dict | tuple | int | float) and name[0] != "_" and name in dir(type(value)):
         raise NeedsRunning(f"`.{name}` is not evaluated when text is read", "import the file instead")
-    known = [key for key, entries in _MEMBERS.items() if any(isinstance(value, cls) for cls, _ in entries)]
+    known = [key for key in _MEMBERS if has_member(value, key)]
     raise Mistake(f"{describe(value)} has no attribute `{name}` that a script can use", did_you_mean(name, known))
 
 
@@ -76,6 +81,14 @@ method(dict, "keys")(lambda reader, entries: list(entries))
 method(dict, "values")(lambda reader, entries: list(entries.values()))
 method(dict, "get")(lambda reader, entries, key, default=None: entries.get(key, default))
 method(ir.Buffer, "scope")(lambda reader, buffer: buffer.scope)
+
+
+@method(ir.IRModule)
+def get_global_var(reader: Any, module: ir.IRModule, name: str) -> ir.GlobalVar:
+    function = module[name]
+    if isinstance(function, ir.PrimFunc):
+        return ir.GlobalVar(name, kernel_type(function.params, function.ret, not has_effects(function)))
+    return ir.GlobalVar(name, function.ty)
 
 
 @method(ir.Expr | Slices)

@@ -20,6 +20,7 @@ UNEVALUATED = frozenset(
         "isinstance",
         "type",
         "hasattr",
+        "getattr",
         "callable",
         "map",
         "filter",

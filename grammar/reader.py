@@ -298,7 +298,7 @@ class Reader(Evaluator):
         if isinstance(syntax, s.Broken):
             self.record(*syntax.error.diagnostics)
             raise AlreadyReported
-        if getattr(syntax, "keyword", None) != "pass":
+        if getattr(syntax, "keyword", None) not in ("pass", "global", "nonlocal"):
             what = _STATEMENTS.get(syntax.__class__) or f"`{getattr(syntax, 'keyword', 'this')}`"
             hint = _IN_RELAX.get(syntax.__class__) if self.integer is ir.INT64 else None
             raise blamed(Mistake(f"{what} cannot be used inside {self.language or 'a module'}", hint), syntax)

@@ -78,6 +78,9 @@ class Namespace:
         if found is None:
             found = self.find(name)
             if found is None:
+                if self.name.partition(".")[0] in ("tvm", "math"):
+                    # These stand for Python modules, of which only a part is known here.
+                    raise NeedsRunning(f"`{self.name}.{name}` is not evaluated when text is read", self._nearest(name))
                 raise Mistake(f"{self.name} has no member `{name}`", self._nearest(name))
         return found
 

@@ -267,7 +267,7 @@ def test_functions_made_elsewhere_join_a_module_and_classes_may_share_a_name():
 
     @tvmscript.ir_module
     class Module:
-        other = make(3)
+        other = make(first["kernel"].params[0].shape[0].value)
 
     assert tvmscript.compile(first)["main"](np.arange(4, dtype="int32")).tolist() == [0, 2, 4, 6]
     assert (first.attrs, list(Module.functions)) == ({"version": 1}, ["other"])

@@ -12,7 +12,7 @@ from tvmscript import nodes as ir
 from tvmscript.decorators.sources import running_span
 from tvmscript.errors import Mistake, ScriptError
 from tvmscript.grammar.evaluator import Closure, Evaluator
-from tvmscript.grammar.members import member_of
+from tvmscript.grammar.members import has_member, member_of
 from tvmscript.grammar.reader import TooManyErrors
 from tvmscript.grammar.tir import T
 from tvmscript.grammar.values import AlreadyReported, Builtin, MetaValue, Namespace
@@ -59,10 +59,7 @@ class Operand(Lent):
         return type(self._value)
 
     def __getattr__(self, name: str) -> Any:
-        try:
-            return self._lend(member_of(self._value, name))
-        except Mistake:
-            return self._lend(getattr(self._value, name))
+        return self._lend((member_of if has_member(self._value, name) else getattr)(self._value, name))
 
     def __getitem__(self, index: Any) -> Any:
         return self._lend(self._reader.index(self._value, take(index)))
