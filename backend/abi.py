@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import enum
+import sys
 from functools import cache
 from typing import Any
 
@@ -97,6 +98,7 @@ class FFIType(enum.IntEnum):
 
 
 FFI_SYMBOL_PREFIX = "__tvm_ffi_"
+FFI_LIBRARY = "libtvm_ffi.dylib" if sys.platform == "darwin" else "libtvm_ffi.so"
 
 
 class ParallelEnvironment(ctypes.Structure):

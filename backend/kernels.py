@@ -19,7 +19,6 @@ from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.unit import Unit, result_type
 from tvmscript.backend.passes import is_finalized
 from tvmscript.errors import Diagnostic, RunError
-from tvmscript.nodes.arithmetic import binary
 
 PackedLookup = Callable[[str], Callable[..., Any] | None]
 
@@ -170,25 +169,3 @@ def compile_kernels(module: ir.IRModule, names: Iterable[str], packed: PackedLoo
         return {}
     code = _Code(distinct, module, optimize=True)
     return {name: Kernel(module[name], module, packed, _compiled=(code, at)) for name, at in positions.items()}
-
-
-def size_of(expr: ir.Expr, sizes: dict[Any, Any]) -> int:
-    def fold(item: Any) -> Any:
-        return (
-            ir.IntImm(sizes[item], item.ty)
-            if item in sizes
-            else binary(type(item), item.a, item.b)
-            if isinstance(item, ir.Binary)
-            else None
-        )
-
-    return ir.rewrite(expr, fold).value  # type: ignore[attr-defined, no-any-return]
-
-
-def match_shape(name: str, shape: Any, dtype: str | None, array: Any, sizes: dict[Any, Any]) -> None:
-    for size, actual in zip(shape, array.shape):
-        if isinstance(size, ir.Var):
-            sizes.setdefault(size, actual)
-    wanted = tuple([size_of(size, sizes) for size in shape])
-    if (wanted, dtype) != (array.shape, array.dtype.name):
-        raise RunError(f"`{name}` must be {dtype} {wanted}, got {array.dtype} {array.shape}")

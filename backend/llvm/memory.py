@@ -28,11 +28,12 @@ from tvmscript.backend.llvm.values import (
     vector_of,
 )
 from tvmscript.backend.passes.dependence import compact_strides, declared_strides
+from tvmscript.backend.passes.memory import FILLED
 from tvmscript.backend.passes.ranges import atoms_of, coefficient_of, minus, number, plus, times
 from tvmscript.nodes.polynomial import Terms, constant_of
 
 ALIGNMENT = 64
-_LARGEST_STACK_BUFFER = 8 * 1024
+_LARGEST_STACK_BUFFER = 4 * 1024
 _LARGEST_SIZE = 2.0**56
 
 
@@ -126,8 +127,8 @@ def allocate(e: Emitter, statement: ir.AllocBuffer) -> None:
         e.stack_left -= known
         address = e.slot(ll.ArrayType(I8, known))
         address.align = ALIGNMENT if known >= ALIGNMENT else 16
-        # LLVM may assume anything of a stack value that was never written, even that it passes a check.
-        b.intrinsic("memset", address, I8(0), I64(known), I1(0), result=VOID, overloads=[POINTER, I64])
+        # LLVM may assume anything of a stack value that was never written, so a mark in the script is not enough.
+        is_filled = False
     else:
         refuse_overflow(e, size, *message)
         e.heap_slots.append(slot := e.slot(POINTER))
@@ -138,6 +139,9 @@ def allocate(e: Emitter, statement: ir.AllocBuffer) -> None:
         b.store(address := b.external("aligned_alloc", POINTER, I64(ALIGNMENT), whole_lines), slot)
         address.callee.attributes.add("nobuiltin")
         e.fail_if(b.icmp_unsigned("==", address, NULL), *message, kind="MemoryError")
+        is_filled = FILLED in (statement.annotations or {})
+    if not is_filled:
+        b.intrinsic("memset", address, I8(0), e.index(size), I1(0), result=VOID, overloads=[POINTER, I64])
     e.define(buffer, view._replace(pointer=Pointer(address, size, buffer)))
 
 

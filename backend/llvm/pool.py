@@ -173,8 +173,10 @@ ENTRY = "tvmscript_pool_launch"
 _Launch = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)
 
 
-def library_source() -> str:
-    return SOURCE.replace("PROCESSORS", f"call i64 @sysconf(i32 {os.sysconf_names['SC_NPROCESSORS_ONLN']})")
+def library_source(variable: str) -> str:
+    """The pool for a library, whose kernels find it through `variable`."""
+    source = SOURCE.replace("PROCESSORS", f"call i64 @sysconf(i32 {os.sysconf_names['SC_NPROCESSORS_ONLN']})")
+    return source.replace("define i32", "define hidden i32") + f"@{variable} = hidden constant ptr @{ENTRY}\n"
 
 
 @cache

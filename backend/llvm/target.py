@@ -62,11 +62,13 @@ def _jit() -> Any:
     return llvm.create_lljit_compiler()
 
 
-def translate(text: str, effort: Effort, kind: str = "object") -> bytes:
-    """LLVM IR, optimised, as "llvm", "asm" or "object"."""
+def translate(texts: list[str], effort: Effort, kind: str = "object") -> bytes:
+    """Modules of LLVM IR, linked and optimised, as "llvm", "asm" or "object"."""
     with _lock:
         machine = _machine(effort > Effort.NONE)
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        with llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
+            for text in texts[1:]:
+                module.link_in(llvm.parse_assembly(text, context))
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
             if effort > Effort.NONE:
@@ -88,7 +90,7 @@ def _optimize(module: Any, machine: Any, effort: Effort) -> None:
 
 def load(text: str, effort: Effort, symbols: list[str], imports: dict[str, int] | None = None) -> Any:
     """Compile LLVM IR into this process. The result gives the address of each symbol, and keeps the code alive."""
-    library = llvm.JITLibraryBuilder().add_object_img(translate(text, effort)).add_current_process()
+    library = llvm.JITLibraryBuilder().add_object_img(translate([text], effort)).add_current_process()
     for name, address in (imports or {}).items():
         library.import_symbol(name, address)
     for name in symbols:

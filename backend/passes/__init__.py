@@ -5,6 +5,7 @@ from __future__ import annotations
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import lower_blocks
 from tvmscript.backend.passes.loops import schedule_loops
+from tvmscript.backend.passes.memory import mark_filled
 from tvmscript.backend.passes.threads import lower_threads
 from tvmscript.limits import deep_work
 
@@ -32,4 +33,5 @@ def finalize_function(function: ir.PrimFunc, optimize: bool = True) -> ir.PrimFu
         function = lower_blocks(function)
         if any([getattr(item, "thread", None) or isinstance(item, ir.Evaluate | ir.ScopeIds) for item in statements]):
             function = lower_threads(function)
+        function = function.replace(body=mark_filled(function.body))
         return schedule_loops(function, optimize).replace(attrs={**(function.attrs or {}), FINALIZED: True})

@@ -30,6 +30,7 @@ class _Lowering:
     def __init__(self, function: ir.PrimFunc) -> None:
         statements = ir.walk(function.body, lambda item: isinstance(item, ir.Stmt))
         self.has_jumps = any([getattr(item, "op", None) in ("break_loop", "continue_loop") for item in statements])
+        self.sizes = {*ir.variables_in(function.params)}
         self.replacements: dict[Any, Any] = {}
         self.windows: dict[ir.Buffer, tuple[ir.Buffer, tuple[ir.Range, ...]]] = {}
         self.reducing: set[ir.Var] = set()
@@ -90,7 +91,7 @@ class _Lowering:
         return self.replacements.get(buffer, buffer)  # type: ignore[no-any-return]
 
     def loop(self, loop: ir.For) -> ir.Body:
-        block = _reduction_under(loop)
+        block = _reduction_under(loop, self.sizes)
         init: ir.Body = ()
         if block:
             # Before its loops, the init needs no test, and also runs for a reduction over nothing.
@@ -167,10 +168,12 @@ def _compact_strides(shape: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
     return tuple(strides)
 
 
-def _reduction_under(loop: Any) -> ir.Block | None:
-    """The block with an init, if this loop and those inside it are exactly its reduce axes."""
+def _reduction_under(loop: Any, sizes: set[Any]) -> ir.Block | None:
+    """The block with an init, if this loop and those inside it are exactly its reduce axes, over fixed `sizes`."""
     counters = []
     while loop.__class__ is ir.For and len(loop.body) == 1 and is_constant(loop.min, 0) and len(counters) < 16:
+        if not sizes.issuperset([item for item in ir.walk(loop.extent) if isinstance(item, ir.Variable)]):
+            return None
         counters.append(loop.var)
         loop = loop.body[0]
     if loop.__class__ is not ir.Block or not loop.init or loop.predicate or loop.alloc_buffers or loop.match_buffers:

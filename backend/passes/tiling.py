@@ -15,6 +15,7 @@ from tvmscript.backend.abi import item_bytes
 from tvmscript.backend.llvm import target
 from tvmscript.backend.passes.blocks import REDUCTION
 from tvmscript.backend.passes.dependence import LANES, Access, Survey, as_update, declared_in, statements_in
+from tvmscript.backend.passes.memory import FILLED
 from tvmscript.backend.passes.ranges import number
 from tvmscript.backend.passes.work import statement_cost, trips
 from tvmscript.nodes.arithmetic import binary, cast, is_constant
@@ -222,7 +223,7 @@ class Tiling:
             panel = ir.Buffer("panel", (*extents, ir.IntImm(width)), expr.ty)
             place = (*[loop.var for loop in loops], lane.var - lane.min)
             fill = in_lanes(lane, width, (ir.BufferStore(panel, place, expr, self._span_of(expr)),))
-            statements += [ir.AllocBuffer(panel, None, lane.span), *nested(loops, (fill,))]
+            statements += [ir.AllocBuffer(panel, {FILLED: True}, lane.span), *nested(loops, (fill,))]
             replacements[expr] = ir.BufferLoad(panel, place)
         return tuple(statements), replacements
 
