@@ -1,6 +1,6 @@
 """Times `diff` against parsing its two sides, and shows how it and its views grow with the input.
 
-    python benchmarks/diff.py [BINDINGS]
+python benchmarks/diff.py [BINDINGS]
 """
 
 from __future__ import annotations

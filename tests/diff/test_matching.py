@@ -133,9 +133,22 @@ def test_an_annotation_that_says_less_than_inference_is_a_change():
         (("for k in range(16)", "for t, k in T.grid(2, 16)"), "loop", "wrapped"),
         (("for i, j in", "for j, i in"), "loop", "moved"),
         (("        C[k, 2] = T.float32(0)\n", ""), "store", "removed"),
-        (("        C[k, 2] = T.float32(0)\n", "", "        C[k, 0]", "        C[k, 2] = T.float32(0)\n        C[k, 0]"), "store", "moved"),
-        (("        C[k, 2] = T.float32(0)\n", "        if k < 3:\n            C[k, 2] = T.float32(0)\n"), "if", "wrapped"),
-        (('C: T.Buffer((64, 64)', 'C: T.Buffer((64, 32)'), "shape", "changed"),
+        (
+            (
+                "        C[k, 2] = T.float32(0)\n",
+                "",
+                "        C[k, 0]",
+                "        C[k, 2] = T.float32(0)\n        C[k, 0]",
+            ),
+            "store",
+            "moved",
+        ),
+        (
+            ("        C[k, 2] = T.float32(0)\n", "        if k < 3:\n            C[k, 2] = T.float32(0)\n"),
+            "if",
+            "wrapped",
+        ),
+        (("C: T.Buffer((64, 64)", "C: T.Buffer((64, 32)"), "shape", "changed"),
         (("            B[vi", "            T.reads(A[0:64, vj])\n            B[vi"), "reads", "changed"),
     ],
 )
@@ -173,7 +186,9 @@ def test_a_constant_says_how_far_it_moved():
 def layers(count, body):
     lines = [f"    {line.format(at=at, next=at + 1)}" for at in range(count) for line in body]
     weights = "".join(f', w{at}: R.Tensor((8, 8), "float32")' for at in range(count))
-    return "\n".join(["@R.function", f'def main(x0: R.Tensor((8, 8), "float32"){weights}):', *lines, f"    return x{count}"])
+    return "\n".join(
+        ["@R.function", f'def main(x0: R.Tensor((8, 8), "float32"){weights}):', *lines, f"    return x{count}"]
+    )
 
 
 def test_a_fusion_repeated_in_every_layer_is_one_change_with_its_count():
@@ -186,7 +201,14 @@ def test_a_fusion_repeated_in_every_layer_is_one_change_with_its_count():
 
 def test_a_layer_taken_out_of_the_middle():
     before = layers(6, ["m{at} = R.matmul(x{at}, w{at})", "x{next} = R.nn.relu(m{at})"])
-    edits = ("    m2 = R.matmul(x2, w2)\n    x3 = R.nn.relu(m2)\n", "", "(x3,", "(x2,", ', w2: R.Tensor((8, 8), "float32")', "")
+    edits = (
+        "    m2 = R.matmul(x2, w2)\n    x3 = R.nn.relu(m2)\n",
+        "",
+        "(x3,",
+        "(x2,",
+        ', w2: R.Tensor((8, 8), "float32")',
+        "",
+    )
     assert summaries(before, *edits) == [
         "removed parameter w2",
         "removed binding x3: R.matmul, R.nn.relu",
@@ -201,7 +223,9 @@ def test_kernels_renumbered_by_a_new_one_are_renamed():
             f"        B[0] = {size}\n"
             for at, size in enumerate(sizes)
         ]
-        calls = [f'v{at} = R.call_tir(Module.fill{at}, (), R.Tensor(({size},), "int32"))' for at, size in enumerate(sizes)]
+        calls = [
+            f'v{at} = R.call_tir(Module.fill{at}, (), R.Tensor(({size},), "int32"))' for at, size in enumerate(sizes)
+        ]
         main = "\n        ".join(["    @R.function\n    def main():", *calls, f"return v{len(sizes) - 1}"])
         return "\n".join(["@I.ir_module\nclass Module:", *kernels, main])
 
@@ -232,7 +256,10 @@ def test_long_and_deep_scripts():
     terms = [f"A[{at % 9}]" for at in range(3000)]
     sums = [head + " A[0] = " + " + ".join(some) for some in (terms, terms[:1500] + terms[1501:])]
     nests = [
-        head + "".join(f"{' ' * at}for i{at} in T.unroll({2 + (at == odd)}):\n" for at in range(1, 600)) + " " * 600 + "A[0] = A[1]"
+        head
+        + "".join(f"{' ' * at}for i{at} in T.unroll({2 + (at == odd)}):\n" for at in range(1, 600))
+        + " " * 600
+        + "A[0] = A[1]"
         for odd in (0, 300)
     ]
     for sides in (sums, nests):

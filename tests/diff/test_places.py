@@ -51,7 +51,11 @@ def leaves(value, path=None, is_binding=False):
     """The paths of literals, of uses of variables, and of the numbers, flags and strings in attributes."""
     path = path or AccessPath()
     is_use = isinstance(value, Variable) and not is_binding
-    if is_use or isinstance(value, ir.IntImm | ir.FloatImm) or (isinstance(value, int | str) and type(path.step) is Item):
+    if (
+        is_use
+        or isinstance(value, ir.IntImm | ir.FloatImm)
+        or (isinstance(value, int | str) and type(path.step) is Item)
+    ):
         yield path, value
     elif not is_binding or isinstance(value, tuple):
         binders = [field.name for field in getattr(value, "compared_fields", ()) if field.role is Role.BINDING]

@@ -19,8 +19,13 @@ def fresh_names(chance, keys):
 
 def graph_text(chance, bindings):
     names = fresh_names(chance, ["x", "y", *bindings])
-    lines = ["@R.function", f"def main({', '.join(f'{names[key]}: R.Tensor((4,), {chr(34)}float32{chr(34)})' for key in 'xy')}):"]
-    lines += [f"    {names[key]} = {op}({', '.join(names[arg] for arg in args)})" for key, (op, *args) in bindings.items()]
+    lines = [
+        "@R.function",
+        f"def main({', '.join(f'{names[key]}: R.Tensor((4,), {chr(34)}float32{chr(34)})' for key in 'xy')}):",
+    ]
+    lines += [
+        f"    {names[key]} = {op}({', '.join(names[arg] for arg in args)})" for key, (op, *args) in bindings.items()
+    ]
     return "\n".join([*lines, f"    return {names[list(bindings)[-1]]}"])
 
 
@@ -28,7 +33,11 @@ def random_graph(chance, size):
     bindings, values = {}, ["x", "y"]
     for key in range(size):
         is_unary = chance.random() < 0.5
-        bindings[key] = (chance.choice(UNARY if is_unary else BINARY), values[-1], *[chance.choice(values)] * (not is_unary))
+        bindings[key] = (
+            chance.choice(UNARY if is_unary else BINARY),
+            values[-1],
+            *[chance.choice(values)] * (not is_unary),
+        )
         values.append(key)
     return bindings
 
@@ -70,7 +79,10 @@ def test_graphs(seed):
 
 def kernel_text(chance, nests):
     names = fresh_names(chance, ["A", "B", "i", "j", "vi", "vj"])
-    lines = ["@T.prim_func(s_tir=True)", 'def main({A}: T.Buffer((64, 64), "int32"), {B}: T.Buffer((64, 64), "int32")):']
+    lines = [
+        "@T.prim_func(s_tir=True)",
+        'def main({A}: T.Buffer((64, 64), "int32"), {B}: T.Buffer((64, 64), "int32")):',
+    ]
     for number, nest in enumerate(nests):
         lines += [
             f"    for {{i}} in T.{nest['kind']}(8):",

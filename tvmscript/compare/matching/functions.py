@@ -142,9 +142,7 @@ class FunctionMatch:
         if b is None:
             return
         if type(a) is not type(b) and old.variable is not old.node and not self._are_outputs_implied(old, new):
-            sites = (
-                Site(side, s.path.attr("var"), s.variable, [s]) for side, s in ((self.old, old), (self.new, new))
-            )
+            sites = (Site(side, s.path.attr("var"), s.variable, [s]) for side, s in ((self.old, old), (self.new, new)))
             self.changes.append(Change("changed", "dataflow output", next(sites), next(sites), type(b)))
         if not old.has_inferred_type:
             return

@@ -166,8 +166,7 @@ def _first_mismatch(old: Outline, new: Outline) -> Change:
     path: Any = ir.first_mismatch(old.root.node, new.root.node)
     path = path.parent if isinstance(path.step, Item) else path
     sites = [
-        Site(side, side.root.path.extend(*path.steps), path.resolve(side.root.node), [side.root])
-        for side in (old, new)
+        Site(side, side.root.path.extend(*path.steps), path.resolve(side.root.node), [side.root]) for side in (old, new)
     ]
     return Change("changed", "structure", sites[0], sites[1])
 

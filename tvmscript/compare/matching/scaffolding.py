@@ -109,7 +109,9 @@ class Scaffolding:
         for (a, b), score in scores.items():
             # A name alone is no evidence, nor is the extent of a loop whose variable is now used in another way.
             is_chance = score <= 2 * _SAME_ORDER and a.noun == "loop" and a in self.used
-            scores[a, b] += -score if is_chance else _SAME_SHAPE if a.shape == b.shape else -score * (score == _SAME_NAME)
+            scores[a, b] += (
+                -score if is_chance else _SAME_SHAPE if a.shape == b.shape else -score * (score == _SAME_NAME)
+            )
         for (a, b), score in scores.most_common():
             if score >= _SAME_USES or (score and not _is_another_loop(a, b)):
                 pair(a, b)

@@ -62,7 +62,13 @@ def shortened(line: Line) -> Line:
     for start, end in [*line.marks, (len(whole), len(whole))]:
         head = position + _MARGIN if position else line.indent + (_MARGIN if line.marks else _LONG_LINE - 2 * _MARGIN)
         is_long = start - head > 2 * _MARGIN
-        text += f"{whole[position:head]} … {whole[start - _MARGIN : start]}" if is_long else whole[position:start]
+        # The cuts fall between words where they can.
+        stop, resume = (
+            max(whole.rfind(" ", head - 16, head), 0) or head,
+            whole.find(" ", start - _MARGIN, start - 8) + 1,
+        )
+        tail = whole[resume or start - _MARGIN : start]
+        text += f"{whole[position:stop]} … {tail}" if is_long else whole[position:start]
         if end > start:
             marks.append((len(text), len(text) + end - start))
         text += whole[start:end]

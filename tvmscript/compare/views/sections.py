@@ -90,9 +90,8 @@ def _shown(rows: list[Row], options: ViewOptions, is_removed: bool) -> list[bool
             reach = options.context + 1 if is_wanted else 0 if row.is_repeat else reach - 1
             shown[index] |= reach > 0
     # Saying that one line is folded takes as much room as showing it.
-    for index in range(1, len(rows) - 1):
-        shown[index] |= shown[index - 1] and shown[index + 1] and not rows[index].is_repeat
-    return shown
+    around = [True, *shown, True]
+    return [own or (a and b and not row.is_repeat) for row, own, a, b in zip(rows, shown, around, around[2:])]
 
 
 def _fold_text(rows: list[Row], is_removed: bool) -> str:
