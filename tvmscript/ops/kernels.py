@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.nodes.arithmetic import as_scalar, cast, constant, integer_range, is_constant
+from tvmscript.nodes.arithmetic import as_scalar, cast, constant, if_then_else, integer_range, is_constant
 from tvmscript.ops.intrinsics import call_intrinsic
 from tvmscript.ops.shapes import ZERO
 from tvmscript.ops.shapes import product as product
@@ -155,6 +155,24 @@ def reduced_over(combine: type[ir.Binary], array: Array, axes: Sequence[int], na
     result = reduced(combine, [array.shape[a] for a in kept], [array.shape[a] for a in axes], term, name)
     shape = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
     return Array(shape, lambda *indices: result[[indices[axis] for axis in kept]])
+
+
+def scanned(combine: type[ir.Binary], array: Array, axis: int, lags: bool, ty: ir.PrimType) -> Stored:
+    """The running totals of `array` along `axis`, as `ty`. If it `lags`, each leaves out its own element."""
+    # One set of totals serves all the outer axes, so that memory is read and written in order.
+    totals = Stored(array.shape[axis + 1 :], array.ty, "totals", lambda buffer: ())
+
+    def fill(buffer: ir.Buffer) -> ir.Body:
+        def step(*at: ir.Expr) -> tuple[None, ir.Body]:
+            inner = at[axis + 1 :]
+            before = if_then_else(at[axis] > 0, totals[inner], identity_of(combine, array.ty))
+            advance = ir.BufferStore(totals.buffer, inner, combine(before, array[at]))
+            write = ir.BufferStore(buffer, at, cast(before if lags else totals[inner], ty))
+            return None, (write, advance) if lags else (advance, write)
+
+        return loop_nest("scan", "O" * (axis + 1) + "S" * totals.ndim, array.shape, step)
+
+    return Stored(array.shape, ty, "scan", fill)
 
 
 def pointwise(shape: Sequence[Any], function: Element, *arrays: Array | ir.Expr) -> Array:

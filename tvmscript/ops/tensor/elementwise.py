@@ -14,6 +14,7 @@ from tvmscript.ops.operator import Operator, TypeRule, operator
 from tvmscript.ops.parameters import DType, Scalar, Tensor, TensorOrScalar
 from tvmscript.ops.relations import dims_of
 from tvmscript.ops.shapes import ONE, agreed_vdevice, broadcast_type, common_dtype, common_rank, common_vdevice
+from tvmscript.symbolic import provably_equal
 
 
 def _any(x: Tensor) -> ir.Type:
@@ -104,6 +105,7 @@ def _magnitude_is(compare: type[ir.Binary], for_integers: bool, x: ir.Expr) -> i
 
 
 def _log_add_exp(a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    a, b = [x if _is_float(x) else cast(x, ir.prim_type("float64")) for x in (a, b)]
     # Equal infinities have no difference.
     gap = ir.Select(ir.EQ(a, b), like(0, a), math("fabs", a - b))
     return ir.Max(a, b) + math("log1p", math("exp", negate(gap)))
@@ -259,7 +261,9 @@ def ewise_fma(x1: Tensor, x2: Tensor, x3: Tensor) -> ir.Type:
     if x1.dims is not None:
         require_shape(x2, "x2", x1.dims)
         require_shape(x3, "x3", x1.dims)
-    is_known = None not in (x1.dims, x2.dims, x3.dims) or x1.shape is x2.shape is x3.shape
+    is_known = x1.shape is x2.shape is x3.shape or all(
+        x.dims is not None and all(map(provably_equal, x.dims, x1.dims or ())) for x in (x1, x2, x3)
+    )
     return ir.TensorType(x1.shape if is_known else None, common_dtype(x1, x2, x3), rank, agreed_vdevice(x1, x2, x3))
 
 

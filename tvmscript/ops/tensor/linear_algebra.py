@@ -15,7 +15,7 @@ from tvmscript.ops.placement import AxisMaps
 from tvmscript.ops.shapes import agreed_vdevice, broadcast, common_dtype, written
 from tvmscript.ops.tensor.elementwise import add
 from tvmscript.ops.tensor.manipulate import permute_dims
-from tvmscript.symbolic import provably_different
+from tvmscript.symbolic import provably_different, provably_equal
 
 
 @operator("matmul")
@@ -46,7 +46,7 @@ def _matmul_axes(out: ir.TensorType, x1: Any, x2: Any, out_dtype: str | None = N
 def _integer_matmul(out: Any, x1: Array, x2: Array, out_dtype: str | None) -> Any:
     """BLAS multiplies only floats."""
     ty = ir.prim_type(out.dtype)
-    if not ty.is_integer:
+    if not ty.is_integer or not provably_equal(x1.shape[-1], x2.shape[-2:][0]):
         return NotImplemented
     batch = max(x1.ndim, x2.ndim, 2) - 2
 

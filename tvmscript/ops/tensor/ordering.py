@@ -1,9 +1,11 @@
 """Operators that sort and search."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.errors import RunError
 from tvmscript.nodes.arithmetic import FALSE, TRUE
 from tvmscript.ops.nn.arrays import replaced
 from tvmscript.ops.nn.checks import require_choice, require_float, require_rank, require_shape, shaped
@@ -126,8 +128,10 @@ def median(x: Tensor, axis: OptionalInts = None, keepdims: Flag = False) -> ir.T
 def _median(np: Any, x: Any, axis: Sequence[int] | None, keepdims: bool) -> Any:
     axes = tuple(range(x.ndim) if axis is None else axis)
     moved = np.moveaxis(x, axes, range(-len(axes), 0))
-    rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], -1)
-    indices = _order(np, rows, -1)[..., (rows.shape[-1] - 1) // 2]
+    if not (count := prod([x.shape[at] for at in axes])):
+        raise RunError("an empty axis has no median")
+    rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], count)
+    indices = _order(np, rows, -1)[..., (count - 1) // 2]
     values = np.take_along_axis(rows, indices[..., None], -1)[..., 0]
     if keepdims:
         values, indices = np.expand_dims(values, axes), np.expand_dims(indices, axes)

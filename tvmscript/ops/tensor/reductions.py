@@ -6,9 +6,9 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import binary, cast, constant, is_constant
-from tvmscript.ops.kernels import Array, identity_of, math, pointwise, reduced_over, stored, updated
-from tvmscript.ops.nn.arrays import converted, replaced, static_count, widened
+from tvmscript.nodes.arithmetic import cast, constant, is_constant
+from tvmscript.ops.kernels import Array, math, pointwise, reduced_over, scanned, stored
+from tvmscript.ops.nn.arrays import converted, static_count, widened
 from tvmscript.ops.nn.checks import distinct_axes, shaped
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Flag, OptionalDType, OptionalInt, OptionalInts, Shape, Tensor
@@ -149,15 +149,7 @@ def _scan(combine: type[ir.Binary], out: Any, data: Array, axis: int | None, dty
     along = (axis or 0) % terms.ndim
     combine = {ir.Add: ir.Or, ir.Mul: ir.And}[combine] if terms.ty is ir.BOOL else combine
 
-    def step(running: Array, *at: ir.Expr) -> tuple[Any, ir.Expr]:
-        following = replaced(at, [along], [at[along] + 1])
-        return following, combine(running[at], terms[at if lags else following])
-
-    start = Array(terms.shape, lambda *at: identity_of(combine, terms.ty)) if lags else terms
-    steps = replaced(terms.shape, [along], [binary(ir.Max, terms.shape[along] - 1, 0)])
-    # Along the last axis, any other order of loops would stride through memory.
-    kinds = "O" * terms.ndim if along == terms.ndim - 1 else "".join(replaced("S" * terms.ndim, [along], "O"))
-    return updated(start, kinds, steps, step, "scan")
+    return scanned(combine, terms, along, lags, ir.prim_type(out.dtype))
 
 
 for _name, _combine, _doc in (("cumsum", ir.Add, "sums"), ("cumprod", ir.Mul, "products")):
