@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from tvmscript import nodes as ir
-from tvmscript.backend.relax.bindings import Binding, count_uses, map_blocks, map_functions, may_write
+from tvmscript.backend.relax.bindings import Binding, count_uses, is_known, map_blocks, map_functions, may_write
 from tvmscript.ops.tensor.linear_algebra import matmul
 from tvmscript.ops.values import as_shape
 
 MATMUL = "tvmscript.blas.matmul"
 _BLAS_DTYPES = ("float32", "float64")
+# The elements of a matrix that stays in the cache.
+MAX_KERNEL_MATRIX = 2**16
 _product: Any = matmul.library
 
 Axes = tuple[int, ...]
 
 
 def dispatch(module: ir.IRModule) -> ir.IRModule:
-    """Make each floating-point R.matmul a call of BLAS, which reads permuted operands where they lie."""
+    """Make each large floating-point R.matmul a call of BLAS, which reads permuted operands where they lie."""
     return map_functions(module, lambda function: map_blocks(function, partial(_dispatch, uses=count_uses(function))))
 
 
@@ -35,10 +37,18 @@ def blas_matmul(a: Any, b: Any, a_axes: Axes, b_axes: Axes) -> Any:
 
 
 def _is_blas_product(call: ir.Call) -> bool:
-    types = [call.ty, *[arg.ty for arg in call.args]]
-    return call.op == "matmul" and all(
-        isinstance(ty, ir.TensorType) and ty.dtype in _BLAS_DTYPES and ty.dtype == types[0].dtype for ty in types
-    )
+    types: list[Any] = [call.ty, *[arg.ty for arg in call.args]]
+    if call.op != "matmul" or any(not isinstance(ty, ir.TensorType) or ty.dtype != call.ty.dtype for ty in types):
+        return False
+    return call.ty.dtype in _BLAS_DTYPES and not (is_known(call.ty) and _suits_kernel(types[1], types[2]))
+
+
+def _suits_kernel(left: ir.TensorType, right: ir.TensorType) -> bool:
+    """A kernel made for a small matrix beats BLAS, unless its rows are many and too short for a vector."""
+    match left.dims, right.dims:
+        case (*_, ir.IntImm()), (ir.IntImm(rows), ir.IntImm(columns)):
+            return rows * columns <= MAX_KERNEL_MATRIX and (columns >= 8 or rows <= 256)
+    return False
 
 
 def _permutation(call: ir.Call) -> Axes | None:

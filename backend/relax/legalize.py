@@ -45,6 +45,11 @@ def _can_lower(value: Any) -> bool:
     return all(isinstance(local_type(output), ir.TensorType) for output in outputs_of(value.ty))
 
 
+def _is_permuted_factor(chain: Sequence[ir.VarBinding], user: ir.VarBinding) -> bool:
+    """A product reads each element many times, but can do so in any order."""
+    return [getattr(binding.value, "op", None) for binding in (*chain, user)] == ["permute_dims", "matmul"]
+
+
 class _Legalizer:
     def __init__(self, module: ir.IRModule) -> None:
         self.module = module
@@ -55,6 +60,7 @@ class _Legalizer:
 
     def block(self, block: ir.BindingBlock, uses: Counter[ir.Var]) -> list[Binding]:
         chains: dict[ir.Var, list[ir.VarBinding]] = {}
+        alone: dict[ir.Var, tuple[Chain, Any]] = {}
         fusable: set[ir.Var] = set()
         fused: set[ir.Var] = set()
         for binding in block.bindings:
@@ -62,16 +68,17 @@ class _Legalizer:
                 fusable.clear()
             if not isinstance(binding, ir.VarBinding) or not _can_lower(binding.value):
                 continue
-            chain, lowered = self._lower([binding])
+            chain, lowered = alone[binding.var] = self._lower([binding])
             if not lowered:
                 continue
             members = chains[binding.var] = [binding]
             for var, position in chain.tensors.items():
-                if var in fusable and position in lowered.read_once:
-                    assert isinstance(var, ir.Var)
-                    if len(members) + len(chains[var]) <= MAX_FUSED_CALLS:
-                        members[:0] = chains[var]
-                        fused.add(var)
+                if not isinstance(var, ir.Var) or var not in fusable:
+                    continue
+                pays = position in lowered.read_once or _is_permuted_factor(chains[var], binding)
+                if pays and len(members) + len(chains[var]) <= MAX_FUSED_CALLS:
+                    members[:0] = chains[var]
+                    fused.add(var)
             if uses[binding.var] == 1 and lowered.is_inlinable:
                 fusable.add(binding.var)
         bindings: list[Binding] = []
@@ -80,7 +87,10 @@ class _Legalizer:
             if binding.var not in chains:
                 bindings.append(binding)
             elif binding.var not in fused:
-                self._call(chains[binding.var], bindings, cls)
+                members = chains[binding.var]
+                chain, lowered = self._lower(members) if len(members) > 1 else alone[binding.var]
+                assert lowered
+                self._call(members[-1], chain, lowered, bindings, cls)
         return bindings
 
     def _lower(self, members: Sequence[ir.VarBinding]) -> tuple[Chain, Lowered | Literal[False]]:
@@ -94,10 +104,10 @@ class _Legalizer:
             raise ScriptError.at(members[-1].span, f"R.{call.op}: {mistake.message}", mistake.hint) from None
         return chain, lowered
 
-    def _call(self, members: Sequence[ir.VarBinding], bindings: list[Binding], cls: type[ir.Var]) -> None:
-        chain, lowered = self._lower(members)
-        assert lowered
-        last, out = members[-1], chain.steps[-1][-1]
+    def _call(
+        self, last: ir.VarBinding, chain: Chain, lowered: Lowered, bindings: list[Binding], cls: type[ir.Var]
+    ) -> None:
+        out = chain.steps[-1][-1]
         lowered.callee = lowered.callee or self._callee(lowered.function, [step[0] for step in chain.steps])
         args = (*lowered.scalars, *[bound(tensor, bindings, cls, last.span) for tensor in chain.tensors])
         if isinstance(out, ir.TupleType) and len(out.fields) == 1:

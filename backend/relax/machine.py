@@ -11,6 +11,7 @@ import numpy as np
 from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import all_bindings, global_symbol
 from tvmscript.backend.relax.dataflow import IMMUTABLE, WITH_OUTPUTS, lower_dataflow
+from tvmscript.backend.relax.dispatch import dispatch
 from tvmscript.backend.relax.legalize import legalize
 from tvmscript.backend.relax.packed import OWN_FUNCTIONS
 from tvmscript.backend.relax.planner import Planner
@@ -72,7 +73,8 @@ class Machine:
 
         def build(function: ir.Function) -> Callable[..., Any]:
             with deep_work:
-                module = legalize(ir.IRModule({"main": function}, {IMMUTABLE: self.is_immutable}))
+                module = legalize(dispatch(ir.IRModule({"main": function})))
+                module = lower_dataflow(module).replace(attrs={IMMUTABLE: self.is_immutable})
                 return Machine(module, self.program, is_specialized=True).link("main")
 
         return Specializer(operator, call, build)

@@ -303,11 +303,12 @@ def test_fusion_keeps_the_rounding_of_each_step():
         np.testing.assert_array_equal(main(x), (x * x / x).astype("float32"))
 
 
-def test_products_read_permuted_operands_in_place():
+@pytest.mark.parametrize("columns", [5, 40_000])
+def test_products_read_permuted_operands_in_place(columns):
     lines = "t = R.permute_dims(R.permute_dims(x, [1, 0, 2]), [0, 2, 1])", "return R.matmul(t, R.permute_dims(w))"
-    node = module(function('x: R.Tensor((2, 3, 4), "float64"), w: R.Tensor((5, 2), "float64")', *lines))
-    x, w = np.arange(24.0).reshape(2, 3, 4), np.arange(10.0).reshape(5, 2)
-    assert "permute_dims" not in Pipeline()(node, "dispatch").script()
+    node = module(function(f'x: R.Tensor((2, 3, 4), "float64"), w: R.Tensor(({columns}, 2), "float64")', *lines))
+    x, w = np.arange(24.0).reshape(2, 3, 4), np.arange(2.0 * columns).reshape(columns, 2)
+    assert ("permute_dims" not in Pipeline()(node, "dispatch").script()) == (columns > 5)
     np.testing.assert_array_equal(tvmscript.compile(node)["main"](x, w), x.transpose(1, 2, 0) @ w.T)
 
 
