@@ -32,7 +32,7 @@ def emit(module: ir.IRModule, kind: str) -> bytes:
         raise ScriptError.at(module.span, "the module has no PrimFunc to build")
     with deep_work:
         for symbol, function in public.items():
-            if not symbol.isprintable():
+            if not symbol.isprintable() or "@" in symbol:
                 raise ScriptError.at(function.span, f"{symbol!r} cannot be the name of a symbol")
             packed.export(unit, function, symbol)
     for call in unit.packed_calls:
@@ -51,8 +51,12 @@ def _linked(code: bytes) -> bytes:
         source, result = Path(folder, "kernels.o"), Path(folder, "kernels.so")
         source.write_bytes(code)
         try:
-            subprocess.run([*linker, "-shared", "-o", result, source, *options], capture_output=True, text=True, check=True)
+            subprocess.run(
+                [*linker, "-shared", "-o", result, source, *options], capture_output=True, text=True, check=True
+            )
         except (OSError, subprocess.CalledProcessError) as error:
             reason = getattr(error, "stderr", None) or error
-            raise ScriptError.at(None, f"linking failed: {reason}", "set CC to a C compiler, or emit an object") from error
+            raise ScriptError.at(
+                None, f"linking failed: {reason}", "set CC to a C compiler, or emit an object"
+            ) from error
         return result.read_bytes()

@@ -117,7 +117,7 @@ class _SmallFloat:
 
     def encode(self, x: Number) -> Number:
         if not self.sign:
-            code = ((x.bits() + (1 << 22)) >> 23).unless(x.compare("<=", 2.0**-127), 0)
+            code = ((x.bits() + (1 << 22)) >> 23).unless(x < 1.5 * 2.0**-127, 0)
             return code.unless(x.compare("<=", 0) | x.compare("!=", x) | (code > 255), 255)
         size = abs(x)
         code = _nearest_even(size.bits(), 23 - self.mantissa) - (126 + self.least_exponent << self.mantissa)

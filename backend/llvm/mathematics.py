@@ -89,6 +89,11 @@ def _erf(x: Number) -> Number:
     return far.unless(size < 1, near).call("copysign", x)
 
 
+def _sigmoid(x: Number) -> Number:
+    small = _exp(-abs(x))
+    return small.unless(x > 0, 1) / (small + 1)
+
+
 def _instruction(name: str) -> Callable[..., Number]:
     return lambda x, *others: x.call(name, *others)
 
@@ -99,7 +104,7 @@ _FORMULAS: dict[str, Callable[..., Number]] = {
     "exp": _exp,
     "log": _log,
     "rsqrt": lambda x: 1 / x.call("sqrt"),
-    "sigmoid": lambda x: 1 / (_exp(-x) + 1),
+    "sigmoid": _sigmoid,
     "exp10": lambda x: Number(x.builder, call_library(x.builder, "pow", [x.of(10.0), x.value])),
 }
 _SINGLE_FORMULAS: dict[str, Callable[..., Number]] = {"tanh": _tanh, "erf": _erf}

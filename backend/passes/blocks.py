@@ -30,6 +30,7 @@ class _Lowering:
     def __init__(self, function: ir.PrimFunc) -> None:
         statements = ir.walk(function.body, lambda item: isinstance(item, ir.Stmt))
         self.has_jumps = any([getattr(item, "op", None) in ("break_loop", "continue_loop") for item in statements])
+        self.params = function.params
         self.sizes = {*ir.variables_in(function.params)}
         self.replacements: dict[Any, Any] = {}
         self.windows: dict[ir.Buffer, tuple[ir.Buffer, tuple[ir.Range, ...]]] = {}
@@ -46,6 +47,8 @@ class _Lowering:
         if statement.__class__ is ir.BufferStore:
             buffer, indices = self.access(statement.buffer, statement.indices)
             return (ir.BufferStore(buffer, indices, self.value(statement.value), statement.span),)
+        if statement.__class__ is ir.AttrStmt and statement.key == "realize_scope":
+            return self.realized(statement)
         if statement.__class__ in (ir.AllocBuffer, ir.DeclBuffer):
             self.declare(statement.buffer)
         changes = {
@@ -53,6 +56,12 @@ class _Lowering:
             for name in statement.child_fields
         }
         return (statement.replace(**changes),)
+
+    def realized(self, statement: ir.AttrStmt) -> ir.Body:
+        """`T.realize` of the older releases, which gives memory to a buffer that is not a parameter."""
+        buffers = [item for item in ir.walk(statement.subject) if isinstance(item, ir.Buffer)][:1]
+        new = [ir.AllocBuffer(self.declare(each), None, statement.span) for each in buffers if each not in self.params]
+        return (*new, *self.body(statement.body))
 
     def value(self, item: Any) -> Any:
         cls = item.__class__

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.nodes.arithmetic import is_constant
+from tvmscript.nodes.arithmetic import TRUE, is_constant
 
 FILLED = "tvmscript.filled"
 _TALLEST_NEST = 16
@@ -20,7 +20,7 @@ def mark_filled(body: ir.Body) -> ir.Body:
             for buffer in waiting.keys() & {*ir.walk(statement)}:
                 position = waiting.pop(buffer)
                 if _fills(statement, buffer, {}):
-                    result[position] = result[position].replace(annotations={FILLED: True})
+                    result[position] = result[position].replace(annotations={FILLED: TRUE})
     return tuple(result)
 
 

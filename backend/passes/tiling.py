@@ -18,7 +18,7 @@ from tvmscript.backend.passes.dependence import LANES, Access, Survey, as_update
 from tvmscript.backend.passes.memory import FILLED
 from tvmscript.backend.passes.ranges import number
 from tvmscript.backend.passes.work import statement_cost, trips
-from tvmscript.nodes.arithmetic import binary, cast, is_constant
+from tvmscript.nodes.arithmetic import TRUE, binary, cast, is_constant
 
 _GATHER_COST = 1.1
 _MAX_ROWS = 8
@@ -223,7 +223,7 @@ class Tiling:
             panel = ir.Buffer("panel", (*extents, ir.IntImm(width)), expr.ty)
             place = (*[loop.var for loop in loops], lane.var - lane.min)
             fill = in_lanes(lane, width, (ir.BufferStore(panel, place, expr, self._span_of(expr)),))
-            statements += [ir.AllocBuffer(panel, {FILLED: True}, lane.span), *nested(loops, (fill,))]
+            statements += [ir.AllocBuffer(panel, {FILLED: TRUE}, lane.span), *nested(loops, (fill,))]
             replacements[expr] = ir.BufferLoad(panel, place)
         return tuple(statements), replacements
 
