@@ -217,7 +217,7 @@ class Operator:
         if call.ty_args:
             keywords["ty_args"] = Parenthesized(call.ty_args)
         if call.args and call.args[0].__class__ is ir.ExternFunc and self.takes_symbol:
-            return Spelling(self.name, (call.args[0].symbol, *call.args[1:]), keywords)  # type: ignore[attr-defined]
+            return Spelling(self.name, (call.args[0].symbol, *call.args[1:]), keywords)
         return Spelling(self.name, call.args, keywords)
 
     @property

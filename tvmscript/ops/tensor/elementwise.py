@@ -200,8 +200,9 @@ def _binary_lowering(element: Element, out: Any, x1: Array | ir.Expr, x2: Array 
 
 for _name, (_rule, _doc, _element) in _UNARY.items():
     Operator(_name, _rule, _doc).lowering(partial(_unary_lowering, _element))
-_binary = {name: Operator(name, rule, doc, adapt=_typed_numbers) for name, (rule, doc, _) in _BINARY.items()}
-for _name, (_, _, _element) in _BINARY.items():
+_binary: dict[str, Operator] = {}
+for _name, (_rule, _doc, _element) in _BINARY.items():
+    _binary[_name] = Operator(_name, _rule, _doc, adapt=_typed_numbers)
     _binary[_name].lowering(partial(_binary_lowering, _element))
 add = _binary["add"]
 

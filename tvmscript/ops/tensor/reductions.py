@@ -147,7 +147,8 @@ def _scan(combine: type[ir.Binary], out: Any, data: Array, axis: int | None, dty
         converted(data if axis is not None or data.ndim == 1 else _flattened(data), ir.prim_type(out.dtype))
     )
     along = (axis or 0) % terms.ndim
-    combine = {ir.Add: ir.Or, ir.Mul: ir.And}[combine] if terms.ty is ir.BOOL else combine
+    if terms.ty is ir.BOOL:
+        combine = ir.Or if combine is ir.Add else ir.And
 
     return scanned(combine, terms, along, lags, ir.prim_type(out.dtype))
 
