@@ -84,7 +84,7 @@ def attend(q, k, v, bias=0, scale=None, visible=True):
     return np.einsum("bhij,bjhd->bihd", softmax(np.where(visible, scores, -np.inf), -1), v)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(3, 5), (150, 300)], ids=["kernel", "library"])
+@pytest.mark.parametrize(("queries", "keys"), [(3, 5), (200, 300)], ids=["kernel", "library"])
 @pytest.mark.parametrize("mask", [None, "TopLeft", "BottomRight"])
 def test_attention(check, normal, queries, keys, mask):
     q, k, v, bias = normal(2, queries, 4, 8), normal(2, keys, 2, 8), normal(2, keys, 1, 6), normal(1, 4, 1, keys)
@@ -94,7 +94,7 @@ def test_attention(check, normal, queries, keys, mask):
     check(call, attend(q, k, v, bias, 0.25, visible), q=q, k=k, v=v, bias=bias)
 
 
-@pytest.mark.parametrize("length", [6, 200])
+@pytest.mark.parametrize("length", [6, 600])
 def test_attention_in_a_sliding_window(check, normal, length):
     x = normal(1, length, 2, 4)
     visible = np.tri(length, dtype=bool) & ~np.tri(length, k=-3, dtype=bool)
@@ -160,3 +160,22 @@ def test_take_backward_adds_up_repeated_indices(check, normal):
     check(
         "grad.take_backward(grad, x, indices, 1)", grad @ np.eye(4)[indices], grad=grad, x=normal(2, 4), indices=indices
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "shape", "message"),
+    [
+        ("nn.conv1d(x, y)", (2, 3, 1), "`data` has 5 channels, but `weight` takes 3"),
+        ("nn.prelu(x, y)", (7,), "must have extent 5, got 7"),
+        ("nn.instance_norm(x, y, y, 1, [2])", (7,), "must have extent 5, got 7"),
+        ("nn.cross_entropy_with_logits(x, y)", (2, 7, 4), "must have extent 5, got 7"),
+    ],
+)
+def test_sizes_that_prove_wrong_only_when_running(run, normal, call, shape, message):
+    with pytest.raises(RunError, match=message):
+        run(call, x=normal(2, 5, 4), y=normal(*shape), symbolic={"x": [1]})
+
+
+def test_softplus_neither_overflows_nor_loses_small_values(run):
+    x = np.float32([-30, 200])
+    np.testing.assert_allclose(run("nn.softplus(x, threshold=1000)", x=x), np.logaddexp(0, x), 1e-5)

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tvmscript.errors import RunError, ScriptError
+
 SIZES = {1: (40,), 2: (9, 11), 3: (5, 6, 7)}
 
 
@@ -46,9 +48,9 @@ def written(options):
     return ", ".join(f"{name}={value!r}" for name, value in options.items())
 
 
-# A symbolic batch keeps a small convolution from its kernel, unless it is depthwise.
 ROUTES = pytest.mark.parametrize("symbolic", [{}, {"x": [0, 2]}], ids=["static", "symbolic"])
-GROUPS = pytest.mark.parametrize(("groups", "inputs", "outputs"), [(1, 3, 2), (2, 2, 3), (3, 1, 1)])
+# With symbolic sizes, a convolution of enough channels runs in the library and not as a kernel.
+GROUPS = pytest.mark.parametrize(("groups", "inputs", "outputs"), [(1, 5, 16), (2, 5, 16), (3, 1, 2)])
 
 
 @ROUTES
@@ -72,7 +74,7 @@ def test_transposed_convolution(check, normal, rank, groups, inputs, outputs, sy
 
 @pytest.mark.parametrize("shape", [(1, 64, 36, 36), (30, 64, 7, 7)], ids=["rows", "images"])
 def test_convolution_too_large_to_gather_at_once(check, normal, shape):
-    x, w = normal(*shape), normal(2, 64, 3, 3) / 8
+    x, w = normal(*shape), normal(16, 64, 3, 3) / 8
     check("nn.conv2d(x, w, padding=1)", convolve(x, w, [1, 1], [1] * 4, [1, 1]), x=x, w=w)
 
 
@@ -84,7 +86,7 @@ def blocked(image, size):
 
 @ROUTES
 def test_convolution_in_other_layouts(check, normal, symbolic):
-    x, w = normal(1, 4, 5, 6), normal(6, 4, 3, 2)
+    x, w = normal(1, 8, 5, 6), normal(18, 8, 3, 2)
     expected = convolve(x, w, [1, 1], [1] * 4, [1, 1])
     last = {"x": x.transpose(0, 2, 3, 1), "w": w.transpose(2, 3, 1, 0), "symbolic": symbolic}
     check(
@@ -97,7 +99,10 @@ def test_convolution_in_other_layouts(check, normal, symbolic):
 @ROUTES
 @pytest.mark.parametrize("out_dtype", ["int8", "int32"])
 def test_integer_convolution_is_exact_and_wraps(check, normal, symbolic, out_dtype):
-    x, w = (normal(1, 8, 12) * 40).clip(-127, 127).astype("int8"), (normal(3, 8, 3) * 40).clip(-127, 127).astype("int8")
+    x, w = (
+        (normal(1, 8, 12) * 40).clip(-127, 127).astype("int8"),
+        (normal(16, 8, 3) * 40).clip(-127, 127).astype("int8"),
+    )
     expected = convolve(x, w, [1], [0, 0], [1]).astype("int64").astype(out_dtype)
     check(f"nn.conv1d(x, w, out_dtype={out_dtype!r})", expected, x=x, w=w, symbolic=symbolic)
 
@@ -160,3 +165,12 @@ def test_pooling_gradients(check, normal):
         of_mean[place] += grad[at] / count[at]
     check(f"grad.max_pool2d_backward(grad, x, [3, 3], {written(options)})", of_max, grad=grad, x=x)
     check(f"grad.avg_pool2d_backward(grad, x, [3, 3], {written(options)})", of_mean, grad=grad, x=x)
+
+
+def test_the_mean_of_narrow_integers_does_not_overflow(check):
+    check("nn.avg_pool1d(x, 3)", [[[110, 36]]], x=np.int8([[[100, 110, 120, -120]]]))
+
+
+def test_a_negative_dilation_is_refused(run, normal):
+    with pytest.raises((ScriptError, RunError), match="`dilation` must be positive"):
+        run("nn.conv1d(x, w, dilation=-1)", x=normal(1, 32, 5), w=normal(32, 32, 3), symbolic={"x": [0]})

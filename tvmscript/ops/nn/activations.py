@@ -3,19 +3,20 @@
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import cast, select
+from tvmscript.nodes.arithmetic import binary, cast, select
 from tvmscript.ops import find_operator
 from tvmscript.ops.kernels import Array, Element, like, math, pointwise
-from tvmscript.ops.nn.arrays import widened
-from tvmscript.ops.nn.checks import require_float
+from tvmscript.ops.nn.arrays import static_count, widened
+from tvmscript.ops.nn.checks import require_float, require_shape
 from tvmscript.ops.operator import Operator, operator, shorthand
 from tvmscript.ops.parameters import Float, Int, Tensor, Value
 from tvmscript.ops.shapes import axis_of
+from tvmscript.symbolic import provably_equal
 
 _SQRT_HALF = 0.7071067811865476
 _SQRT_TWO_OVER_PI = 0.7978845608028654
 _GELU_CUBIC = 0.044715
+_SOFTPLUS_LINEAR = 40  # From here on softplus(x) rounds to x, and the exponential would soon overflow.
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
 
@@ -68,7 +69,7 @@ def _softplus(x: ir.Expr, beta: ir.Expr, threshold: ir.Expr) -> ir.Expr:
     # The logarithm runs in vectors, unlike log1p. The second term restores what rounding the sum lost.
     rounded = like(1, x) + power
     logarithm = math("log", rounded) + (power - (rounded - like(1, x))) / rounded
-    return select(beta * x > threshold, x, logarithm / beta)
+    return select(beta * x > binary(ir.Min, threshold, like(_SOFTPLUS_LINEAR, x)), x, logarithm / beta)
 
 
 _define("nn.relu", _any_tensor, "The greater of x and 0.", lambda x: ir.Max(x, like(0, x)))
@@ -97,9 +98,11 @@ def prelu(data: Tensor, alpha: Tensor, axis: Int = 1) -> ir.Type:
 
 
 @prelu.lowering
-def _prelu(out: Any, data: Array, alpha: Array, axis: int) -> Array:
-    if alpha.ndim != 1:
-        raise Mistake(f"`alpha` must have 1 dimension, got {alpha.ndim}")
+def _prelu(out: Any, data: Array, alpha: Array, axis: int) -> Any:
+    if static_count(alpha.shape) != 1 or alpha.ndim != 1:
+        require_shape(ir.TensorType(alpha.shape), "alpha", [data.shape[axis]])
+        if not provably_equal(alpha.shape[0], data.shape[axis]):
+            return NotImplemented
     return Array(data.shape, lambda *indices: _leaky(data[indices], alpha.broadcast([indices[axis]])))
 
 

@@ -9,7 +9,7 @@ from tvmscript.nodes.arithmetic import binary, cast, is_constant, select
 from tvmscript.ops import kernels
 from tvmscript.ops.kernels import Array, like, reduced, stored
 from tvmscript.ops.nn.arrays import all_of, static_count, wide, widened
-from tvmscript.ops.nn.checks import require_choice, require_multiple, require_rank, require_shape, shaped
+from tvmscript.ops.nn.checks import require_choice, require_float, require_multiple, require_rank, require_shape, shaped
 from tvmscript.ops.nn.softmax import lower_softmax
 from tvmscript.ops.operator import Spelling, operator
 from tvmscript.ops.parameters import Attribute, OptionalInt, OptionalTensor, OptionalText, Tensor
@@ -83,10 +83,12 @@ def _lower(
     causal_mask: str | None,
     window_size: int | None,
 ) -> Any:
+    require_float(out, "query")
+    operands = filter(None, (key, value, bias))
     batch, queries, heads, features = query.shape
     keys, width = key.shape[1], value.shape[3]
     work = static_count([batch, queries, heads, keys, features + width])
-    if not work <= _MOST_DIRECT_PRODUCTS:
+    if not work <= _MOST_DIRECT_PRODUCTS or not all(static_count(operand.shape) < math.inf for operand in operands):
         return NotImplemented
     query, key, value = widened(query), widened(key), widened(value)
     lead = binary(ir.Max, keys - queries, queries - keys)

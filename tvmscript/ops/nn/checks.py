@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, did_you_mean
 from tvmscript.ops.shapes import Dims, axis_of
-from tvmscript.symbolic import provably_different, simplify
+from tvmscript.symbolic import provably_different, provably_equal, simplify
 
 
 def shown(size: ir.Expr | int) -> str:
@@ -50,6 +50,11 @@ def require_shape(tensor: ir.TensorType, name: str, sizes: Sequence[ir.Expr | in
 def require_multiple(size: ir.Expr, what: str, factor: ir.Expr | int, factor_name: str) -> None:
     if provably_different(simplify(size % factor), extent(0)):
         raise Mistake(f"{what}, {shown(size)}, is not a multiple of {factor_name}, {shown(factor)}")
+
+
+def is_multiple(size: ir.Expr, factor: int) -> bool:
+    """Whether that is provable. A lowering that cannot tell declines, and the call is checked with the real sizes."""
+    return provably_equal(simplify(size % factor), extent(0))
 
 
 def require_positive(name: str, *numbers: int) -> None:

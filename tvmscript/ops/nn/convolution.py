@@ -13,12 +13,12 @@ from tvmscript.nodes.arithmetic import binary, constant, if_then_else
 from tvmscript.ops.kernels import Array, like, reduced, stored
 from tvmscript.ops.nn import patches
 from tvmscript.ops.nn.arrays import accumulator, all_of, converted, padded, replaced, static_count
-from tvmscript.ops.nn.checks import require_multiple, require_positive, shown
+from tvmscript.ops.nn.checks import is_multiple, require_multiple, require_positive, shown
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, packed, parse_layout, relaid, sizes_in, unpacked
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, Slide, SpatialOperator, slides
 from tvmscript.ops.parameters import Int, Ints, OptionalDType, OptionalText, Tensor, Text
 from tvmscript.ops.shapes import common_dtype, common_vdevice
-from tvmscript.symbolic import provably_different, simplify
+from tvmscript.symbolic import provably_different, provably_equal, simplify
 
 _MOST_DIRECT_PRODUCTS = 4_000_000
 _FEWEST_BLAS_INPUTS = 5
@@ -80,11 +80,14 @@ def _result_sizes(image: Sizes, kernel: Sizes, conv: _Convolution) -> Sizes:
 
 def _lower(out: ir.TensorType, data: Array, weight: Array, conv: _Convolution) -> Any:
     source, kernel_layout, target = map(parse_layout, (conv.data_layout, conv.kernel_layout, conv.out_layout))
-    kernel = sizes_in(weight.shape, kernel_layout)
-    sizes = {axis: simplify(size) for axis, size in _result_sizes(sizes_in(data.shape, source), kernel, conv).items()}
+    require_positive("dilation", *conv.dilation)
+    given, kernel = sizes_in(data.shape, source), sizes_in(weight.shape, kernel_layout)
+    sizes = {axis: simplify(size) for axis, size in _result_sizes(given, kernel, conv).items()}
     window = [kernel[axis] for axis in conv.axes]
     inputs = simplify(kernel["I"] // conv.groups if conv.output_padding else kernel["I"])
     outputs = simplify(sizes["C"] // conv.groups)
+    if not (provably_equal(given["C"], inputs * conv.groups) and is_multiple(sizes["C"], conv.groups)):
+        return NotImplemented
     is_small = static_count([*sizes.values(), inputs, *window]) <= _MOST_DIRECT_PRODUCTS
     is_thin = static_count([inputs]) < _FEWEST_BLAS_INPUTS or static_count([outputs]) < _FEWEST_BLAS_OUTPUTS
     # A transpose gathers no patches in the library, while its kernel multiplies by the zeros between elements.
@@ -143,6 +146,7 @@ def _turned(filters: Array, inputs: ir.Expr, outputs: ir.Expr, groups: int) -> A
 
 
 def _run(numpy: Any, data: Any, weight: Any, conv: _Convolution) -> Any:
+    require_positive("dilation", *conv.dilation)
     image = unpacked(data, conv.data_layout, "NC" + conv.axes)
     filters = unpacked(weight, conv.kernel_layout, ("IO" if conv.output_padding else "OI") + conv.axes)
     along = conv.slides(filters.shape[2:])

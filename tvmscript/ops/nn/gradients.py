@@ -8,6 +8,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.ops.nn.arrays import wide
+from tvmscript.ops.nn.checks import require_positive
 from tvmscript.ops.nn.layouts import layout_of, packed, unpacked
 from tvmscript.ops.nn.pooling import PRINTED_ATTRIBUTES
 from tvmscript.ops.nn.spatial import SpatialOperator, slides, taps
@@ -60,6 +61,7 @@ def _unpool(
     """Each window's gradient goes to the first of its maxima, or in equal shares to all that its mean counts."""
     image = unpacked(data, layout_of(layout, "NCHW").text, "NCHW")
     grad = wide(numpy, unpacked(output_grad, layout_of(out_layout, "NCHW").text, "NCHW"))
+    require_positive("dilation", *dilation)
     along = slides(pool_size, strides, dilation, padding)
     sizes, counts = image.shape[2:], grad.shape[2:]
     most = [slide.positions(size, (slide.stride - 1) * ceil_mode) for slide, size in zip(along, sizes)]
@@ -104,6 +106,8 @@ def _take_backward(numpy: Any, output_grad: Any, x: Any, indices: Any, axis: int
     grad = output_grad if output_grad.dtype.kind in "iu" else wide(numpy, output_grad)
     result = numpy.zeros(x.size if axis is None else x.shape, grad.dtype)
     axis = axis_of(axis or 0, result.ndim)
+    if grad.shape != (taken := (*result.shape[:axis], *indices.shape, *result.shape[axis + 1 :])):
+        raise Mistake(f"`output_grad` must have the shape of what was taken, {taken}, got {grad.shape}")
     outside = indices[(indices < 0) | (indices >= result.shape[axis])]
     if outside.size:
         raise Mistake(f"the index {outside[0]} is out of range for an axis of extent {result.shape[axis]}")

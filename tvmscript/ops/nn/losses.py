@@ -12,6 +12,7 @@ from tvmscript.ops.nn.checks import require_choice, require_rank, require_shape
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, OptionalTensor, Tensor, Text
 from tvmscript.ops.shapes import common_dtype, common_vdevice
+from tvmscript.symbolic import provably_equal
 
 _REDUCTIONS = ("none", "sum", "mean")
 
@@ -29,7 +30,9 @@ def cross_entropy(predictions: Tensor, labels: Tensor) -> ir.Type:
 
 
 @cross_entropy.lowering
-def _cross_entropy(out: Any, predictions: Array, labels: Array) -> Array:
+def _cross_entropy(out: Any, predictions: Array, labels: Array) -> Any:
+    if not all(map(provably_equal, predictions.shape, labels.shape)):
+        return NotImplemented
     predictions, labels = widened(predictions), widened(labels)
     loss = -_total(Array(predictions.shape, lambda *at: predictions[at] * labels[at]), "total")
     return Array((), lambda: binary(ir.Div, loss, predictions.shape[0]) if predictions.ndim > 1 else loss)
@@ -72,6 +75,13 @@ def nll_loss(
     return ir.TensorType((), dtype, 0, vdevice)
 
 
+def _fit_together(predictions: Array, targets: Array, weights: Array | None) -> bool:
+    """Whether the sizes provably agree. If not, the call is checked with the real ones."""
+    sizes = list(predictions.shape)
+    classes = sizes.pop(_class_axis(predictions.ndim))
+    return all(map(provably_equal, [*sizes, classes], [*targets.shape, *(weights.shape if weights else ())]))
+
+
 def _weighted(
     predictions: Array, targets: Array, weights: Array | None, ignore_index: int, factor: Any = None
 ) -> Array:
@@ -90,7 +100,10 @@ def _weighted(
 @nll_loss.lowering
 def _nll_loss(
     out: Any, predictions: Array, targets: Array, weights: Array | None, reduction: str, ignore_index: int
-) -> Array:
+) -> Any:
+    if not _fit_together(predictions, targets, weights):
+        return NotImplemented
+
     def loss(at: Sequence[ir.Expr], target: ir.Expr) -> ir.Expr:
         return -predictions[[*at[:1], target, *at[1:]]]
 

@@ -13,6 +13,7 @@ from tvmscript.ops.kernels import Array, like, math, pointwise, product, reduced
 from tvmscript.ops.nn.arrays import widened
 from tvmscript.ops.nn.checks import (
     distinct_axes,
+    is_multiple,
     require_dtype,
     require_float,
     require_multiple,
@@ -49,6 +50,10 @@ def _check_channels(data: ir.TensorType, channel_axis: int, axes: Sequence[int],
     if data.ndim >= 0 and axis_of(channel_axis, data.ndim) in distinct_axes(axes, data.ndim):
         raise Mistake(f"the axes {list(axes)} include the channel axis, {channel_axis}")
     _fit(data, [channel_axis], **parameters)
+
+
+def _spans(data: Array, axis: int, *parameters: Array) -> bool:
+    return all(provably_equal(parameter.shape[0], data.shape[axis]) for parameter in parameters)
 
 
 def _mean(data: Array, axes: Sequence[int], name: str) -> Array:
@@ -135,8 +140,10 @@ def instance_norm(
 @instance_norm.lowering
 def _instance_norm(
     out: Any, data: Array, gamma: Array, beta: Array, channel_axis: int, axes: Sequence[int], epsilon: float, *_: bool
-) -> Array:
+) -> Any:
     require_float(out)
+    if not _spans(data, channel_axis, gamma, beta):
+        return NotImplemented
     return _affine(_standardised(data, axes, epsilon), gamma, beta, [channel_axis])
 
 
@@ -172,8 +179,10 @@ def _group_norm(
     axes: Sequence[int],
     epsilon: float,
     *_: bool,
-) -> Array:
+) -> Any:
     at = channel_axis % data.ndim
+    if not (_spans(data, at, gamma, beta) and is_multiple(data.shape[at], num_groups)):
+        return NotImplemented
     members = simplify(data.shape[at] // num_groups)
     grouped = Array(
         [*data.shape[:at], num_groups, members, *data.shape[at + 1 :]],

@@ -7,12 +7,12 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, if_then_else
 from tvmscript.ops.kernels import Array, identity_of, like, product, reduced, stored
-from tvmscript.ops.nn.arrays import all_of, padded, replaced, widened
-from tvmscript.ops.nn.checks import extent, require_positive, shaped
+from tvmscript.ops.nn.arrays import all_of, converted, padded, replaced, widened
+from tvmscript.ops.nn.checks import extent, is_multiple, require_positive, shaped
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, Slide, SpatialOperator, slides
 from tvmscript.ops.parameters import Flag, Ints, OptionalInts, OptionalText, Tensor, Text
-from tvmscript.symbolic import provably_equal, simplify
+from tvmscript.symbolic import simplify
 
 PRINTED_ATTRIBUTES = "pool_size strides dilation padding ceil_mode count_include_pad layout out_layout"
 
@@ -40,13 +40,18 @@ def _pooled_type(
     return shaped(data, dims_in(sizes, target), len(target.dimensions))
 
 
+def _summable(data: Array) -> Array:
+    """`data` in a dtype that the sum of a window does not overflow."""
+    return converted(data, ir.INT32) if data.ty.kind != "float" and data.ty.bits < 32 else widened(data)
+
+
 def _in_layout(
     data: Array, axes: str, layout: str, out_layout: str, pool: Callable[[Array, list[int]], Array]
 ) -> Array:
     """`pool` of the data and the places of its spatial axes, each of which is whole."""
     source = parse_layout(layout)
     working = source.without_blocks(axes)
-    result = pool(widened(relaid(data, source, working)), [working.dimensions.index(axis) for axis in axes])
+    result = pool(_summable(relaid(data, source, working)), [working.dimensions.index(axis) for axis in axes])
     return relaid(result, working, parse_layout(out_layout))
 
 
@@ -117,7 +122,7 @@ def _adaptive_mean(output_size: Sequence[int] | None, data: Array, spatial: list
         return data
     require_positive("output_size", *output_size)
     sizes = [data.shape[axis] for axis in spatial]
-    is_even = [provably_equal(simplify(size % n), extent(0)) for size, n in zip(sizes, output_size)]
+    is_even = list(map(is_multiple, sizes, output_size))
     window = [simplify(size // n if even else size // n + 2) for size, n, even in zip(sizes, output_size, is_even)]
 
     def bounds(at: Sequence[ir.Expr]) -> list[tuple[ir.Expr, ir.Expr]]:

@@ -9,7 +9,7 @@ from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant
 from tvmscript.ops.kernels import Array, product, stored
 from tvmscript.ops.nn.arrays import clamped, padded
-from tvmscript.ops.nn.checks import require_choice, require_multiple, require_positive, shaped
+from tvmscript.ops.nn.checks import is_multiple, require_choice, require_multiple, require_positive, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Float, Int, Ints, Tensor, Text
 
@@ -71,7 +71,10 @@ def pixel_shuffle(data: Tensor, upscale_factor: Int) -> ir.Type:
 
 
 @pixel_shuffle.lowering
-def _pixel_shuffle(out: Any, data: Array, factor: int) -> Array:
+def _pixel_shuffle(out: Any, data: Array, factor: int) -> Any:
+    if not is_multiple(data.shape[-3], factor**2):
+        return NotImplemented
+
     def element(*indices: ir.Expr) -> ir.Expr:
         *batch, channel, y, x = indices
         return data[[*batch, (channel * factor + y % factor) * factor + x % factor, y // factor, x // factor]]
