@@ -43,10 +43,11 @@ def _matmul_axes(out: ir.TensorType, x1: Any, x2: Any, out_dtype: str | None = N
 
 
 @matmul.lowering
-def _integer_matmul(out: Any, x1: Array, x2: Array, out_dtype: str | None) -> Any:
-    """BLAS multiplies only floats."""
+def _lower_matmul(out: Any, x1: Array, x2: Array, out_dtype: str | None) -> Any:
+    """The dispatch stage has taken the products that BLAS is better at. Narrow floats are widened in the library."""
     ty = ir.prim_type(out.dtype)
-    if not ty.is_integer or not provably_equal(x1.shape[-1], x2.shape[-2:][0]):
+    suits_kernel = ty.is_integer or (ty.bits >= 32 and x1.ty is x2.ty is ty)
+    if not suits_kernel or not provably_equal(x1.shape[-1], x2.shape[-2:][0]):
         return NotImplemented
     batch = max(x1.ndim, x2.ndim, 2) - 2
 
