@@ -38,6 +38,14 @@ def _load(d: IRDocsifier, load: ir.BufferLoad) -> D.Doc:
     return element(d, load.buffer, load.indices, is_sliced=True)
 
 
+def handle_owner(node: ir.Node) -> Any:
+    """The buffer for whose handle `node` stands, if it is what reading makes of a matched handle."""
+    match node:
+        case ir.PrimCall("reinterpret", (ir.BufferData(buffer),), ty) if ir.same(ty, ir.HANDLE):
+            return buffer
+    return None
+
+
 @rule(ir.PrimCall, when="sliced_loads")
 def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
     if call.op in ("masked_load", "masked_store") and isinstance(call.args[0], ir.Buffer):
@@ -45,9 +53,8 @@ def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
         if call.op == "masked_load":
             return buffer.attr("vload")(D.ListDoc(parts), predicate=mask)  # type: ignore[no-any-return]
         return buffer.attr("vstore")(D.ListDoc(parts[1:]), parts[0], predicate=mask)  # type: ignore[no-any-return]
-    if call.op == "reinterpret" and isinstance(data := call.args[0], ir.BufferData) and data.buffer in d.handles:
-        if ir.same(call.ty, ir.HANDLE):
-            return d.handles[data.buffer]
+    if (owner := handle_owner(call)) in d.handles:
+        return d.handles[owner]
     if str(call.op).startswith("ptx_legacy.") and f"T.{call.op}" in d.tvm.spellings:
         return d.T[str(call.op)](d.doc(call.ty.dtype), *d.docs(call.args))
     doc = todays_rule(d, call)

@@ -12,6 +12,7 @@ from tvmscript.printer import docs as D
 from tvmscript.printer.buffers import buffer_call
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
+from tvmscript.printer.earlier.expressions import handle_owner
 from tvmscript.printer.earlier.relax import written_order
 from tvmscript.printer.expressions import stop_of
 from tvmscript.printer.statements import Parameters, Suite, add_body, enclosed, todays_parameters
@@ -38,12 +39,7 @@ def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc
         if all(size.ty is ir.INT32 for size in sizes):
             return todays_parameters(d, function)
     named = [param for param in function.params if isinstance(param, ir.Buffer) and param.handle and _is_plain(param)]
-    calls = [item for item in ir.walk(function.body) if isinstance(item, ir.PrimCall)] if named else []
-    passed = {
-        getattr(call.args[0], "buffer", None)
-        for call in calls
-        if call.op == "reinterpret" and isinstance(call.args[0], ir.BufferData) and ir.same(call.ty, ir.HANDLE)
-    }
+    passed = set(map(handle_owner, ir.walk(function.body))) if named else set()
     docs = []
     for param in written_order(d, function):
         if not isinstance(param, ir.Buffer):

@@ -135,7 +135,7 @@ def test_a_file_as_editors_save_it(tmp_path, saved):
 
 
 def test_markdown_fences_share_names_and_keep_their_lines(tmp_path):
-    page = f"# Title\n\n```python\nshape = (8,)\n```\n\n```sh\nshape=1\n```\n\n```\n$ ls (\n```\n\n1. Then:\n\n{{}}"
+    page = "# Title\n\n```python\nshape = (8,)\n```\n\n```sh\nshape=1\n```\n\n```\n$ ls (\n```\n\n1. Then:\n\n{}"
     fence = indent(f"```python\n{kernel()}```\n", "   ")
     assert extent(read(tmp_path, page.format(fence), "page.md")["f"]) == 8
     with pytest.raises(ScriptError, match=r"page\.md:20:\d+: error: `B` is not defined"):

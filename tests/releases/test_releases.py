@@ -107,7 +107,10 @@ def test_0_26_gets_handles_where_it_could_not_load_its_own_form():
         (kernel("T.evaluate(T.ret(0))"), "0.25"),
         (kernel('A[0] = T.load("int32", A.data, 1)'), "0.10"),
         (kernel("B = T.allocate([4], 'int32', 'global')", "B[0] = 1"), "0.9"),
-        ("from tvm.script import (\n    relax as R,\n    tir as K,\n)\n" + kernel("A[0] = 1").replace("T.", "K."), "0.23"),
+        (
+            "from tvm.script import (\n    relax as R,\n    tir as K,\n)\n" + kernel("A[0] = 1").replace("T.", "K."),
+            "0.23",
+        ),
         ("# from tvm.script import tir as T\n\n" + kernel("A[0] = 1"), "0.23"),
         ("# from tvm.script import tir as T\n\n" + kernel("T.evaluate(T.float32(0))"), "0.17"),
         (kernel("A[0] = 1  # T.block, out_sinfo=", 'T.func_attr({"note": "with T.block(1)"})'), "0.27"),

@@ -118,10 +118,40 @@ def test_what_cannot_be_done_is_listed_by_line(tmp_path, capsys):
 
 def test_an_edit_that_would_change_the_meaning_is_not_made():
     # The key is in a constant, which is surrounding Python.
-    text = 'from tvm.script import tir as T\nKEYS = {"tir.noalias": True}\n@T.prim_func\ndef f():\n    T.func_attr(KEYS)\n'
+    text = (
+        'from tvm.script import tir as T\nKEYS = {"tir.noalias": True}\n@T.prim_func\ndef f():\n    T.func_attr(KEYS)\n'
+    )
     result = upgrade(Source(text))
     assert result.text == text
     assert "would change its meaning" in result.left[0].message
+
+
+def test_a_scope_becomes_a_statement():
+    text = """@T.prim_func«|(s_tir=True)»
+def f(A: T.Buffer((4,), "int32")):
+    «with T.LetStmt(A[0]) as x:|x = T.bind(A[0])»
+    «    |»# Scratch memory.
+    «    with T.decl_buffer((4,), "int32") as B:|B = T.decl_buffer((4,), "int32")»
+    «        |»B[0] = x
+    A[1] = 0
+"""
+    assert upgrade(Source(side(1, text)))[:3] == (side(2, text), [], 1)
+
+
+def test_tir_vars_move_before_the_outputs():
+    text = """@I.ir_module
+class Module:
+    @T.prim_func«|(s_tir=True)»
+    def add(A: T.Buffer((4,), "int64"), «B: T.Buffer((4,), "int64"), n: T.int64|n: T.int64, B: T.Buffer((4,), "int64")»):
+        with T.«block|sblock»("b"):
+            B[0] = A[0] + n
+
+    @R.function
+    def main(x: R.Tensor((4,), "int64"), s: R.Shape(["n"])):
+        n = T.int64()
+        return R.call_tir(Module.add, [x«|, n * 2»], R.Tensor((4,), "int64")«, tir_vars=R.shape([n * 2])|»)
+"""
+    assert upgrade(Source(side(1, text)))[:3] == (side(2, text), [], 1)
 
 
 def test_text_without_cues_needs_its_release():
@@ -145,7 +175,11 @@ def test_notebook(as_lines):
         cells = [
             {"cell_type": "markdown", "source": ["T.block"], "metadata": {"source": "me"}},
             *[
-                {"cell_type": "code", "source": part.splitlines(True) if as_lines else part, "outputs": [{"text": side(1)}]}
+                {
+                    "cell_type": "code",
+                    "source": part.splitlines(True) if as_lines else part,
+                    "outputs": [{"text": side(1)}],
+                }
                 for part in ("%load_ext x\n" + code).split("\n\n\n")
             ],
         ]

@@ -12,13 +12,14 @@ from tvmscript.grammar import read_source, releases_of
 from tvmscript.grammar.documents import python_pieces, seems_to_have_script, with_pieces
 from tvmscript.grammar.files import Script
 from tvmscript.releases import release_named, steps_between
+from tvmscript.upgrade.calls import move_tir_vars
 from tvmscript.upgrade.edits import Editor
 from tvmscript.upgrade.kernels import KernelEditor
 from tvmscript.upgrade.spellings import Respeller
 
 
 class Upgrade(NamedTuple):
-    """The new text, with the old one's lines; what is `left` to do by hand; and how many scripts were `proved` equal."""
+    """The new text, with the old one's lines; what is `left` to do by hand; how many scripts were `proved` equal."""
 
     text: str
     left: list[Diagnostic]
@@ -88,6 +89,8 @@ def _upgraded(piece: Source, names: Respeller, scripts: list[Script]) -> tuple[s
         note = Diagnostic(f"Python cannot parse this: {getattr(error, 'msg', error)}", Span(piece, start, start + 1))
         return piece.text, [note] * seems_to_have_script(piece)
     names.respell(editor)
+    if names.loses("boxed_scalars"):
+        move_tir_vars(editor, names)
     nodes = [script.node for script in scripts if script.node]
     statements = ir.walk(nodes, lambda item: isinstance(item, ir.IRModule | ir.PrimFunc | ir.Stmt))
     bindings = {(item.span.line, item.var.name) for item in statements if isinstance(item, ir.Bind) and item.span}
@@ -107,10 +110,10 @@ def _with_one_name(script: ir.Node) -> ir.Node:
         if isinstance(item, ir.AllocBuffer):
             allocated.add(item.buffer)
         elif isinstance(item, ir.DeclBuffer) and (owner := getattr(item.data, "buffer", None)) in allocated:
-            if ir.structural_equal(
-                *[[getattr(each, field.name) for field in each.compared_fields] for each in (owner, item.buffer)]
-            ):
-                aliases[item.buffer] = owner
+            fields = [
+                [getattr(each, field.name) for field in item.buffer.compared_fields] for each in (owner, item.buffer)
+            ]
+            aliases |= {item.buffer: owner} if ir.same(*fields) else {}
     owners = set(aliases.values())
 
     def merge(item: ir.Node) -> object:

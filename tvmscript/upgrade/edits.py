@@ -64,7 +64,7 @@ class Editor:
         end += re.match(r"(?:\s*\))*", self.source.text[end:close]).end()  # type: ignore[union-attr]
         self._edits.append((end, end, f", {text}" if arguments else text))
 
-    def remove_argument(self, call: ast.Call, argument: ast.AST) -> None:
+    def remove_argument(self, argument: ast.AST) -> None:
         _, start, end = self.span(argument)
         text = self.source.text
         if comma := re.compile(r"[ \t]*,[ \t]*").match(text, end):
@@ -72,6 +72,18 @@ class Editor:
         elif comma := re.search(r",[ \t]*\Z", text[max(0, start - 20) : start]):
             start -= len(comma[0])
         self.replace_range(start, end, "")
+
+    def unnest(self, statement: Any) -> bool:
+        """Dedent the suite of a statement to stand beside it, if that can be done line by line."""
+        text, first = self.source.text, self.span(statement.body[0])
+        outer, inner = (text[span.start - span.column + 1 : span.start] for span in (self.span(statement), first))
+        end = self.span(statement).end
+        if inner.strip() or not inner.startswith(outer) or re.search("\"\"\"|'''", text[first.start : end]):
+            return False
+        start = text.index("\n", self.span(statement.items[-1].context_expr).end)
+        for line in re.compile(rf"\n{inner}").finditer(text, start, end):
+            self.replace_range(line.start() + 1 + len(outer), line.end(), "")
+        return True
 
     def leave(self, node: ast.AST, message: str, hint: str | None = None) -> None:
         self.left.append(Diagnostic(message, self.span(node), hint))

@@ -11,7 +11,7 @@ from tvmscript.upgrade.edits import Editor
 from tvmscript.upgrade.spellings import Respeller
 
 _MAKES_BUFFER = re.compile(r"T\.(\w*_buffer|Buffer|buffer_decl)")
-_MAKES_SCALAR = re.compile(r"T\.(axis\.\w+|env_thread|launch_thread|var|Var|SizeVar|bind)")
+_MAKES_SCALAR = re.compile(r"T\.(axis\.\w+|env_thread|launch_thread|var|Var|SizeVar|bind|LetStmt)")
 _MAKES_NO_BINDING = re.compile(r"[TI]\.(meta_var|allocate\w*|handle|Ptr|target|comm_reducer|index_map|iter_var|Range)")
 _PLAIN_PYTHON = (ast.List, ast.Tuple, ast.Dict, ast.Lambda, ast.ListComp, ast.DictComp, ast.JoinedStr)
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp)
@@ -44,6 +44,9 @@ class KernelEditor:
         for statement in statements:
             if isinstance(statement, ast.FunctionDef):
                 continue
+            if isinstance(statement, ast.With) and self.names.loses("nested_scopes") and self._unnested(statement):
+                self._suite(statement.body)
+                continue
             suites = [getattr(statement, field, []) for field in ("body", "orelse")]
             for part in ast.iter_child_nodes(statement):
                 if not isinstance(part, ast.stmt):
@@ -58,6 +61,26 @@ class KernelEditor:
                 self._suite(suite)
         self.kinds = outer
 
+    def _unnested(self, statement: ast.With) -> bool:
+        """`with T.decl_buffer(...) as B:` becomes `B = T.decl_buffer(...)`, unless a name would then hide another."""
+        call: Any = statement.items[0].context_expr
+        member, target, editor = self.names.member(call), statement.items[0].optional_vars, self.editor
+        assigned = [part for part in ast.walk(statement) if isinstance(getattr(part, "ctx", None), ast.Store)]
+        if member not in _SCOPES or member == "T.let" or len(statement.items) > 1:
+            return False
+        whole, value = editor.span(statement), editor.span(call)
+        rest = re.compile(r"[ \t]*(?:as[ \t]+\w+[ \t]*)?:").match(editor.source.text, value.end)
+        if not rest or any(getattr(part, "id", "") in self.kinds for part in assigned) or not editor.unnest(statement):
+            return False
+        name = getattr(target, "id", "")
+        editor.replace_range(whole.start, value.start, f"{name} = " if name else "")
+        editor.replace_range(*rest.span(), "")
+        self._expression(call, None)
+        if member == "T.LetStmt":
+            editor.rename_attribute(call.func, "bind")
+        self.kinds[name] = self._kind_of(call)
+        return True
+
     def _expression(self, root: ast.AST, statement: Any) -> None:
         editor, loses = self.editor, self.names.loses
         for node in ast.walk(root):
@@ -71,6 +94,8 @@ class KernelEditor:
             elif loses("nested_scopes") and isinstance(statement, ast.With) and member in _SCOPES:
                 hint = "assign it to a name, and dedent what follows"
                 editor.leave(node.func, f"TVM {self.names.new.name} has no `with {member}`", hint)
+            elif member == "T.LetStmt" and loses("nested_scopes") and isinstance(statement, ast.Assign | ast.Expr):
+                editor.rename_attribute(node.func, "bind")
             elif member == "T.allocate" and loses("nested_scopes"):
                 self._allocate(node)
             elif member in ("T.Buffer", "T.buffer_decl") and loses("one_language"):

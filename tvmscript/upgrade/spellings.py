@@ -158,7 +158,7 @@ class Respeller:
         if member and self.loses("buffer_variants"):
             for name in keywords.keys() & {"axis_separators", "input_axis_separators", "buffer_type", "is_size_var"}:
                 if name == "is_size_var" or ast.unparse(keywords[name].value) in ("[]", "()", "None", "'default'"):
-                    editor.remove_argument(call, keywords[name])
+                    editor.remove_argument(keywords[name])
                 else:
                     editor.leave(keywords[name], f"TVM {self.new.name} has no `{name}`")
 
@@ -178,13 +178,8 @@ class Respeller:
                 editor.surround(argument, f"{name}=")
         if member == "R.call_tir" and self.loses("relax_draft") and isinstance([*call.args, 0][0], ast.Constant):
             editor.rename_attribute(call.func, "call_dps_packed")  # type: ignore[arg-type]
-        if not self.loses("boxed_scalars"):
-            return
-        if member == "R.Prim" and (value := keywords.get("value")):
+        if member == "R.Prim" and self.loses("boxed_scalars") and (value := keywords.get("value")):
             editor.leave(value, f"TVM {new.name} has no R.Prim(value=...)", "make the size a parameter: `n: T.int64`")
-        if scalars := keywords.get("tir_vars") or (member == "R.call_tir" and call.args[3:] and call.args[3]):
-            hint = "pass the scalars last among the arguments, and put them before the kernel's outputs"
-            editor.leave(scalars, f"TVM {new.name} has no `tir_vars`", hint)
 
     def _intrinsic(
         self, editor: Editor, call: Any, member: str, keywords: dict[str, Any], parent: ast.AST, language: str
@@ -197,7 +192,7 @@ class Respeller:
                 editor.leave(call.args[0], mistake.message)
         elif member.startswith("T.call_llvm") and self.loses("counted_intrinsics"):
             for count in call.args[1 if "dtype" in keywords else 2 :][:1]:
-                editor.remove_argument(call, count)
+                editor.remove_argument(count)
         elif not self.loses("buffer_variants") or not isinstance(call.func, ast.Attribute):
             return
         elif member in ("T.var", "T.Var") and language == "R":
