@@ -87,8 +87,10 @@ def with_pieces(source: Source, pieces: list[Source], texts: list[str]) -> str:
         for at, (old, new) in changed.items():
             line = lines[at := at + piece.first_line - source.first_line]
             # A fence in a list or a quotation has more before each line.
-            indentation = len(old) - len(old.lstrip())
-            lines[at] = line[: len(line) - len(old) + indentation] + new[indentation:]
+            if not line.endswith(old):
+                # Markdown turned part of a tab into spaces.
+                old, new = old.lstrip(), new.lstrip()
+            lines[at] = line.removesuffix(old) + new
     return "\n".join(lines)
 
 
@@ -98,7 +100,8 @@ def _with_cells(text: str, changes: list[dict[int, tuple[str, str]]]) -> str:
 
     string = r'"(?:[^"\\]++|\\.)*+"'
     cells, remaining = iter(json.loads(text)["cells"]), iter(changes)
-    cell, changed, line = next(cells, None), {}, 0
+    changed: dict[int, tuple[str, str]] = {}
+    cell, line = next(cells, None), 0
 
     def in_string(match: re.Match[str]) -> str:
         nonlocal line

@@ -183,7 +183,7 @@ def _has_odd_nan(constant: ir.Constant) -> bool:
 @rule(ir.Constant)
 def _constant(d: IRDocsifier, constant: ir.Constant) -> D.Doc:
     count = prod(constant.shape)
-    is_inline = (
+    is_inline = bool(
         not constant.shape or (0 < count <= MAX_INLINE_ELEMENTS and not d.options.show_meta) or constant.distribution
     )
     if is_inline and "float" in constant.element and not constant.distribution and _has_odd_nan(constant):

@@ -353,10 +353,12 @@ def _prim_func(d: IRDocsifier, function: ir.PrimFunc) -> D.Doc:
         if attrs:
             frame.statements.append(d.placed(D.ExprStmtDoc(d.T["func_attr"](attributes(d, attrs))), function.attrs))
         for buffer, handle in d.handles.items():
-            doc = D.AssignDoc(d.define(buffer), buffer_call(d, "match_buffer", buffer, [handle]))
-            frame.statements.append(d.placed(doc, buffer))
+            match = D.AssignDoc(d.define(buffer), buffer_call(d, "match_buffer", buffer, [handle]))
+            frame.statements.append(d.placed(match, buffer))
         if root := d.options.syntax_sugar and _implicit_root(function):
-            frame.statements.append(D.CommentDoc(f'with {d.T.name}.{d.T["sblock"].name}("root"):'))
+            frame.statements.append(
+                D.CommentDoc(f'with {d.T.name}.{d.tvm.spellings.get("T.sblock", "T.sblock")[2:]}("root"):')
+            )
             _add_owned_buffers(d, root, frame)
         add_body(d, root.body if root else function.body, root or None)
         flags = {

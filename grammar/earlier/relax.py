@@ -100,8 +100,8 @@ def _with_scalars(name: str, args: list[Any], keywords: dict[str, Any]) -> tuple
     if values is None:
         raise Mistake("the values of `tir_vars` are not known", "list them, as in R.shape([m, n])", scalars)
     inputs = as_tuple(args[1] if len(args) > 1 else keywords["args"])
-    fields = inputs.fields if isinstance(inputs, ir.Tuple) else None
-    fields = [ir.TupleGetItem(inputs, at) for at in range(len(inputs.ty.fields))] if fields is None else fields
+    items = [ir.TupleGetItem(inputs, at) for at in range(len(inputs.ty.fields))]
+    fields = inputs.fields if isinstance(inputs, ir.Tuple) else items
     joined = ir.Tuple((*fields, *values), len(values))
     return ([args[0], joined, *args[2:]], keywords) if len(args) > 1 else (args, keywords | {"args": joined})
 

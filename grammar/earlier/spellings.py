@@ -73,7 +73,7 @@ def _namespace(todays: Namespace, release_name: str, feature_count: int) -> Name
     namespace.members.update({key: v for key, v in todays.members.items() if prefix + key not in release.spellings})
     for new, old in release.spellings.items():
         if new.startswith(prefix) and not new.endswith("="):
-            member = reduce(_member, new.split(".")[1:], todays)
+            member: Any = reduce(_member, new.split(".")[1:], todays)
             namespace.members[old.removeprefix(prefix)] = _dtype_first(member) if new.count(".") > 1 else member
     for (name, feature), members in _FORMER.items():
         if name == todays.name and getattr(release, feature):

@@ -57,7 +57,7 @@ class Scoped(Enclosure):
             return (statement, *covered)
 
         super().__init__(wrap, value)
-        self.statements = (statement, *following)
+        self.statements: tuple[Any, ...] = (statement, *following)
 
 
 class ImmutableNamesReader(EarlierTirReader):
@@ -127,7 +127,7 @@ class ImmutableNamesReader(EarlierTirReader):
             note(allocation.buffer, name="")
             note(allocation, written=(allocation.written or ir.Written()).replace(declared=declared))
             claimed = Scoped(allocation, allocation.buffer)
-            claimed.wrap, claimed.statements = lambda body: body, ()  # type: ignore[assignment]
+            claimed.wrap, claimed.statements = lambda body: body, ()
             return claimed
         return Scoped(ir.DeclBuffer(buffer, data, self.span, None if declared else _UNDECLARED), buffer)
 

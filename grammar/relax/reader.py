@@ -180,9 +180,9 @@ class RelaxReader(Reader):
             is_scalar = isinstance(annotation, ir.PrimType)
             value = self.emit(constant(value, annotation) if is_scalar else tensor_constant(value), name, annotation)  # type: ignore[arg-type]
         elif isinstance(value, ir.Expr | tuple):
-            given = value if isinstance(value, Cast) else as_value(value)
+            given: Any = value if isinstance(value, Cast) else as_value(value)
             is_copy = isinstance(given, ir.Var) and not self.reading.release.loosely_checked
-            if is_copy and annotation and contains(annotation, value.ty):
+            if is_copy and annotation and contains(annotation, given.ty):
                 annotation = None
             value = self.emit(given, name, annotation)
             if isinstance(given, ir.DataTypeImm | ir.IntImm):

@@ -10,9 +10,13 @@ from tvmscript.printer.buffers import element
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
 
-_BIT_OPERATIONS = {
-    **{ir.BitwiseAnd: "bitwise_and", ir.BitwiseOr: "bitwise_or", ir.BitwiseXor: "bitwise_xor"},
-    **{ir.LShift: "shift_left", ir.RShift: "shift_right", ir.BitwiseNot: "bitwise_not"},
+_BIT_OPERATIONS: dict[type, str] = {
+    ir.BitwiseAnd: "bitwise_and",
+    ir.BitwiseOr: "bitwise_or",
+    ir.BitwiseXor: "bitwise_xor",
+    ir.LShift: "shift_left",
+    ir.RShift: "shift_right",
+    ir.BitwiseNot: "bitwise_not",
 }
 
 

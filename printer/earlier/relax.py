@@ -69,7 +69,7 @@ def _unboxed(d: IRDocsifier, make: Callable[[], Any]) -> Any:
 
 
 @rule(ir.TensorType, ir.DTensorType, ir.ShapeType, ir.ShapeExpr, ir.IndexMap, dict, token="relax", when="boxed_scalars")
-def _holder_of_sizes(d: IRDocsifier, node: Any) -> D.Doc:
+def _holder_of_sizes(d: IRDocsifier, node: Any) -> D.ExprDoc:
     return _unboxed(d, lambda: todays_rule(d, node, "boxed_scalars"))  # type: ignore[no-any-return]
 
 

@@ -119,7 +119,7 @@ def _with(d: IRDocsifier, statement: _Scoped, body: Sequence[ir.Stmt], owner: An
         else:
             doc = d.doc(statement, owner)
             first, *rest = doc.body if isinstance(doc, D.StmtBlockDoc) else [doc]
-            header, target = first.value, first.target  # type: ignore[attr-defined]
+            header, target = first.value, first.target  # type: ignore[union-attr]
         # Variables that the header declares must stand before it.
         outer.statements += frame.statements
         frame.statements = list(rest)

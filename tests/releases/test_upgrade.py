@@ -27,7 +27,8 @@ def put(A, i):
 
 @T.prim_func«|(s_tir=True)»
 def kernel(A: T.Buffer((N,), "int32")):
-    T.func_attr({«'tir.noalias'|'tirx.noalias'»: True, "target": T.target(«"llvm -mcpu=x"|{"kind": "llvm", "mcpu": "x"}»)})
+    T.func_attr({«'tir.noalias'|'tirx.noalias'»: True})
+    T.func_attr({"target": T.target(«"llvm -mcpu=x"|{"kind": "llvm", "mcpu": "x"}»)})
     B = T.«alloc_buffer|sblock_alloc_buffer»((N,), "int32")
     for i in range(N):
         with T.«block|sblock»("größe"):  # the block
@@ -142,7 +143,7 @@ def test_tir_vars_move_before_the_outputs():
     text = """@I.ir_module
 class Module:
     @T.prim_func«|(s_tir=True)»
-    def add(A: T.Buffer((4,), "int64"), «B: T.Buffer((4,), "int64"), n: T.int64|n: T.int64, B: T.Buffer((4,), "int64")»):
+    def add(A: T.Buffer(4, "int64"), «B: T.Buffer(4, "int64"), n: T.int64|n: T.int64, B: T.Buffer(4, "int64")»):
         with T.«block|sblock»("b"):
             B[0] = A[0] + n
 

@@ -59,8 +59,8 @@ def _upgrade_file(path: str, arguments: Namespace) -> int:
     if is_changed and not is_dry:
         _write(path, result.text)
     if is_changed and arguments.diff:
-        sides = [re.findall(r".*\n|.+", text) for text in (source.text, result.text)]
-        for line in difflib.unified_diff(*sides, path, path):
+        old, new = [re.findall(r".*\n|.+", text) for text in (source.text, result.text)]
+        for line in difflib.unified_diff(old, new, path, path):
             shown = "\t".join(map(printable, line.removesuffix("\n").split("\t")))
             print(shown if line.endswith("\n") else f"{shown}\n\\ No newline at end of file")
     if is_changed:

@@ -37,7 +37,7 @@ def upgrade(source: Source, to: str | None = None, written_for: str | None = Non
     texts, left, imports = [], [], None
     # Each piece is proved in its own release.
     before = {old.name: read_source(source, old.name)[0] for old in olds if steps_between(old, new) > 0}
-    scripts = {}
+    scripts: dict[str, Script] = {}
     for piece, old in zip(pieces, olds):
         if old.name not in before:
             texts.append(piece.text)
@@ -105,7 +105,8 @@ def _upgraded(piece: Source, names: Respeller, scripts: list[Script]) -> tuple[s
 
 def _with_one_name(script: ir.Node) -> ir.Node:
     """`script` without the declarations that only give allocated memory a second name."""
-    allocated, aliases = set(), {}
+    allocated = set()
+    aliases: dict[ir.Node, ir.Buffer | None] = {}
     for item in ir.walk(script, lambda item: isinstance(item, ir.IRModule | ir.PrimFunc | ir.Stmt)):
         if isinstance(item, ir.AllocBuffer):
             allocated.add(item.buffer)

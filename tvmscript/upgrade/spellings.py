@@ -35,9 +35,11 @@ class Respeller:
 
     def member(self, node: ast.AST | None) -> str:
         """The member that `node` names, or calls, such as "T.block"; empty if there is none."""
-        node, path = node.func if isinstance(node, ast.Call) else node, []
+        path: list[str] = []
+        node = node.func if isinstance(node, ast.Call) else node
         while isinstance(node, ast.Attribute):
-            node, path = node.value, [node.attr, *path]
+            path.insert(0, node.attr)
+            node = node.value
         if not isinstance(node, ast.Name):
             return ""
         dotted = ".".join([self.imports.get(node.id, node.id), *path])
