@@ -13,6 +13,7 @@ from tvmscript.backend.pipeline import Pipeline
 from tvmscript.backend.relax.bindings import StructuralDict, global_symbol, needed_by
 from tvmscript.backend.relax.machine import Machine
 from tvmscript.backend.relax.packed import find_packed
+from tvmscript.backend.relax.pool import TensorPool
 from tvmscript.errors import RunError
 from tvmscript.limits import deep_work
 
@@ -45,6 +46,7 @@ class Program(Mapping[str, Callable[..., Any]]):
         self._functions: dict[str, Callable[..., Any]] = {}
         self._kernels: StructuralDict[Kernel] = StructuralDict()
         self._lock = RLock()
+        self.allocate = TensorPool().empty
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self._functions:

@@ -13,6 +13,7 @@ from tvmscript.backend.relax.bindings import all_bindings, global_symbol
 from tvmscript.backend.relax.dataflow import IMMUTABLE, WITH_OUTPUTS, lower_dataflow
 from tvmscript.backend.relax.dispatch import dispatch
 from tvmscript.backend.relax.legalize import legalize
+from tvmscript.backend.relax.outputs import fills
 from tvmscript.backend.relax.packed import OWN_FUNCTIONS
 from tvmscript.backend.relax.planner import Planner
 from tvmscript.backend.relax.source import Place, Routine, Source
@@ -38,8 +39,9 @@ class Machine:
         self.is_specialized = is_specialized
         self.is_immutable = bool((module.attrs or {}).get(IMMUTABLE))
         self.may_recurse = False
+        self.uses_numpy = False
         self.source = Source()
-        self.cached = cache(lambda function, *args: function(*args))
+        self.fills = cache(fills)
         self._symbols = {global_symbol(function): name for name, function in module.functions.items()}
         self._kernels: dict[str, str] = {}
         self._routines: dict[str, Routine] = {}
@@ -51,6 +53,7 @@ class Machine:
         function = expr if name is None else self.module.functions.get(name)
         if isinstance(function, ir.ExternFunc):
             if function.symbol in OWN_FUNCTIONS:
+                self.uses_numpy = True
                 return None, self.source.constant(OWN_FUNCTIONS[function.symbol])
             # Found anew at each call, since it may be registered or replaced later.
             return None, f"{self.source.constant(partial(self.program.packed, function.symbol))}()"
@@ -92,7 +95,9 @@ class Machine:
 
     def entry(self, name: str) -> Callable[..., Any]:
         """A function as users call it."""
-        routine, source = np.errstate(all="ignore")(self.link(name)), self.source
+        routine, source = self.link(name), self.source
+        if self.uses_numpy:
+            routine = np.errstate(all="ignore")(routine)
         if self.may_recurse:
             routine = partial(_with_deep_stack, routine)
 

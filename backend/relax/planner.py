@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import Binding, fields_of, is_known, local_type
 from tvmscript.backend.relax.matching import Matcher, shape_text
-from tvmscript.backend.relax.outputs import fills
 from tvmscript.backend.relax.packed import OWN_FUNCTIONS
+from tvmscript.backend.relax.pool import LARGE_BYTES
 from tvmscript.backend.relax.scalars import scalar_text, wrapped
 from tvmscript.backend.relax.source import Place, Routine, tuple_of
 from tvmscript.backend.relax.values import Closure, EmptyShape, as_closure, conform
@@ -36,8 +37,8 @@ class Planner:
         self.routine = routine
         # Results of library functions, which a kernel may need compacted.
         self._views: set[str] = set()
-        # Tensors that nothing has used yet, each with the line that allocates it.
-        self._untouched: dict[ir.Expr, int] = {}
+        # Tensors that nothing has used yet, each with the line that allocates it and its type.
+        self._untouched: dict[ir.Expr, tuple[int, ir.Type]] = {}
 
     def function(self, function: ir.Function, captured: list[ir.Var], itself: ir.Var | None = None) -> None:
         """The routine takes the function's arguments, then the values that it captured."""
@@ -81,7 +82,7 @@ class Planner:
             text = wrapped(text)
         routine.names[var] = text if text.isidentifier() or text == "()" else routine.assign(text)
         if isinstance(value, ir.Call) and value.op == "builtin.alloc_tensor" and isinstance(binding, ir.VarBinding):
-            self._untouched[var] = len(routine.lines) - 1
+            self._untouched[var] = len(routine.lines) - 1, value.ty
 
     def _checked(self, text: str, ty: ir.Type, label: str) -> str:
         name, matcher = self.routine.assign(text), Matcher(self.routine, self.source)
@@ -174,12 +175,25 @@ class Planner:
         return routine.assign(text) if is_typed else self._checked(text, ty, f"the result of {symbol or 'the call'}")
 
     def _kernel_argument(self, kernel: ir.PrimFunc, position: int, arg: ir.Expr, args: Any) -> str:
-        lines, number = self.routine.lines, self._untouched.get(arg)
-        if number is not None and args.count(arg) == 1 and self.machine.cached(fills, kernel, position):
-            name, _, allocation = lines[number].text.partition(f"{self.constant(np.zeros)}(")
-            lines[number] = lines[number]._replace(text=f"{name}{self.constant(np.empty)}({allocation}")
+        if arg in self._untouched and args.count(arg) == 1 and self.machine.fills(kernel, position):
+            self._leave_uninitialized(*self._untouched[arg])
         text = self.value(arg)
         return f"{self.constant(np.asarray)}({text}, None, 'C')" if text in self._views else text
+
+    def _leave_uninitialized(self, number: int, ty: Any) -> None:
+        """Change the allocation on line `number`, whose zeros would all be overwritten."""
+        dims, lines = ty.dims, self.routine.lines
+        plain, pooled = self.constant(np.empty), self.constant(self.machine.program.allocate)
+        sizes = [self.routine.names.get(dim) for dim in dims or () if not isinstance(dim, ir.IntImm)]
+        if dims is None or ty.dtype is None or None in sizes:
+            allocator = plain
+        else:
+            fixed = prod([dim.value for dim in dims if isinstance(dim, ir.IntImm)]) * numpy_dtype(ty.dtype).itemsize
+            total = " * ".join([str(fixed), *map(str, sizes)])
+            allocator = f"({pooled} if {total} >= {LARGE_BYTES} else {plain})"
+            allocator = allocator if sizes else pooled if fixed >= LARGE_BYTES else plain
+        text = lines[number].text.replace(f"= {self.constant(np.zeros)}(", f"= {allocator}(", 1)
+        lines[number] = lines[number]._replace(text=text)
 
     def _operator(self, name: str, call: ir.Call) -> str:
         args = call.args
@@ -207,6 +221,7 @@ class Planner:
             reason = "needs several devices" if name.startswith(("ccl.", "dist.")) else "has no implementation"
             raise Mistake(f"R.{name} cannot run: it {reason}")
         self.routine.place = self.routine.place._replace(operator=f"R.{name}")
+        self.machine.uses_numpy = True
         computes = not operator.rule.__module__.startswith("tvmscript.ops.runtime.")
         is_settled = all(is_known(arg.ty) for arg in args) and (not operator.lower or is_known(call.ty))
         if operator.library and (is_settled or not computes or self.machine.is_specialized):

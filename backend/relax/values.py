@@ -6,6 +6,7 @@ A tensor is a NumPy array, a scalar a Python number, a shape or a tuple a Python
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -111,7 +112,8 @@ class Expected:
         ty = self.ty
         number = value.item() if isinstance(value, np.ndarray | np.generic) and not value.shape else value
         if ty.kind == "float" and isinstance(number, Real):
-            return float(numpy_dtype(ty.dtype).type(number))
+            with np.errstate(over="ignore"):
+                return float(numpy_dtype(ty.dtype).type(number))
         if ty.kind != "float" and isinstance(number, int):
             low, high = (0, 1) if ty.kind == "bool" else integer_range(ty)
             if low <= number <= high:
@@ -136,8 +138,7 @@ def conform(value: Any, ty: Any, copy: bool) -> Any:
 
 def detached(value: Any, arguments: Sequence[Any]) -> Any:
     """A result that shares memory with no constant and no state, and with an argument only by being it."""
-    if value.__class__ is tuple:
-        return tuple([detached(item, arguments) for item in value])
-    if not isinstance(value, np.ndarray) or (value.base is None and value.flags.c_contiguous):
-        return value
-    return value if any(value is argument for argument in arguments) else value.copy()
+    if value.__class__ is not np.ndarray:
+        return tuple(map(detached, value, repeat(arguments))) if value.__class__ is tuple else value
+    is_own = value.base is None and value.flags.c_contiguous
+    return value if is_own or id(value) in map(id, arguments) else value.copy()

@@ -147,6 +147,6 @@ def test_a_round_trip_names_what_could_not_run():
 
 def test_a_round_trip_notices_a_printer_that_changes_the_program(monkeypatch):
     node = tvmscript.parse(MODEL)
-    monkeypatch.setattr(ir.IRModule, "script", lambda self: MODEL.replace("x + bias", "x - bias"))
-    with pytest.raises(AssertionError):
+    monkeypatch.setattr(ir.IRModule, "script", lambda self, **options: MODEL.replace("x + bias", "x - bias"))
+    with pytest.raises(AssertionError, match="differ"):
         assert_roundtrip(node)

@@ -128,6 +128,15 @@ def test_results_share_no_memory():
     assert [array.ravel().tolist() for array in main(x)] == [[1, 2], [1, 2], [2, 4]]
 
 
+def test_a_large_result_is_reused_only_after_its_last_view_is_gone():
+    main = main_of(function(f"x: {VECTOR}", "return x + x"))
+    x = np.ones(2**18, "float32")
+    whole, view, exported = main(x), main(x + 1)[:2], np.from_dlpack(main(x + 2))
+    address = main(x + 3).ctypes.data
+    assert main(x + 4).ctypes.data == address
+    assert (whole[0], view[0], exported[0]) == (2, 4, 6)
+
+
 def test_overwriting_a_tensor_leaves_what_was_computed_from_it():
     main = main_of(
         INCREMENT,
