@@ -287,6 +287,7 @@ class RelaxReader(Reader):
             else:
                 result = ir.Var(last.var.name + suffix, last.var.ty)
                 self.bindings[-1] = last.replace(var=result)
+                result = ir.Tuple(()) if ir.same(result.ty, ir.UNIT) else result
             self._end_block()
             return last.var, ir.SeqExpr(tuple(self.blocks), result, self.span), restricted(result.ty, saved[2])
         finally:

@@ -115,6 +115,9 @@ def test_0_26_gets_handles_where_it_could_not_load_its_own_form():
         ("# from tvm.script import tir as T\n\n" + kernel("T.evaluate(T.float32(0))"), "0.17"),
         (kernel("A[0] = 1  # T.block, out_sinfo=", 'T.func_attr({"note": "with T.block(1)"})'), "0.27"),
         ("size = other.block(out_sinfo=tir.allocate)\n" + kernel("A[0] = 1"), "0.27"),
+        (graph('return R.matmul(x, x, out_dtype="void")'), "0.25"),
+        (graph("return R.astype(x, 'e4m3_float8')"), "0.19"),
+        (kernel("T.evaluate(T.e5m2_float8(0))"), "0.19"),
         (graph('return R.call_tir("g", x, R.Tensor((4,), "float32"))'), "draft"),
     ],
 )

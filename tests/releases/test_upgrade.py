@@ -139,6 +139,16 @@ def f(A: T.Buffer((4,), "int32")):
     assert upgrade(Source(side(1, text)))[:3] == (side(2, text), [], 1)
 
 
+def test_a_vector_load_becomes_a_ramp():
+    text = """@T.prim_func«|(s_tir=True)»
+def f(A: T.Buffer((16,), "int32"), i: T.int32):
+    with T.«block|sblock»("b"):
+        T.reads(A[0:16])
+        A[0:4] = A[«i * 4 : i * 4 + 4|T.Ramp(i * 4, 1, 4)»] + A[«0:8:2|T.Ramp(0, 2, 4)»]
+"""
+    assert upgrade(Source(side(1, text)))[:3] == (side(2, text), [], 1)
+
+
 def test_tir_vars_move_before_the_outputs():
     text = """@I.ir_module
 class Module:

@@ -91,10 +91,10 @@ CUES = (
         unless="cls",
     ),
     Cue("axis_separators buffer_type", r"(?:axis_separators|buffer_type)\s*=", last="0.25", is_hint=True),
-    Cue('"void"', r"dtype\s*=\s*\"void\"", last="0.25", is_hint=True),
+    Cue('"void"', r"(?:out_)?dtype\s*=\s*\"void\"", last="0.25", is_hint=True),
     Cue("predicate", rf"\.v(?:load|store){_CALL}predicate\s*=", last="0.26", is_hint=True),
     Cue("T.int64()", _BUFFER_SHAPE + r"\"(\w+)\b(?s:.{0,4000}?)\b\1 = <T>\.int64\(\)", last="0.26", is_hint=True),
-    Cue('.e4m3_float8 .e5m2_float8 "e4m3_float8" "e5m2_float8"', r"e\dm\d_float8", last="0.19", is_hint=True),
+    Cue('.e4m3_float8 .e5m2_float8 "e4m3_float8" "e5m2_float8"', r"(?:\.|\")e\dm\d_float8", last="0.19", is_hint=True),
     Cue(
         ".call_llvm_intrin .call_llvm_pure_intrin",
         r"\"llvm\.[\w.]+\"\)?,\s*<T>\.uint32\(\d\)",

@@ -76,7 +76,8 @@ class _Text:
         for match in _compiled(cue.pattern, tir, relax).finditer(self.text, self.start, self.end):
             start, end = match.span("cue" if "cue" in match.re.groupindex else 0)
             before = re.search(r"[\w.]*\Z", self.text[max(0, match.start() - 40) : match.start()])[0]  # type: ignore[index]
-            if owners and before not in owners.split("|") or not owners and before and match[0][0].isalnum():
+            is_mid_word = match[0][0].isalnum() and before.rpartition(".")[2]
+            if before not in owners.split("|") if owners else is_mid_word:
                 continue
             if name := match.groupdict().get("release"):
                 cue = cue._replace(first=name, last=name) if name in RELEASES else cue

@@ -13,6 +13,8 @@ from tvmscript.upgrade.spellings import Respeller
 _MAKES_BUFFER = re.compile(r"T\.(\w*_buffer|Buffer|buffer_decl)")
 _MAKES_SCALAR = re.compile(r"T\.(axis\.\w+|env_thread|launch_thread|var|Var|SizeVar|bind|LetStmt)")
 _MAKES_NO_BINDING = re.compile(r"[TI]\.(meta_var|allocate\w*|handle|Ptr|target|comm_reducer|index_map|iter_var|Range)")
+_TAKES_REGIONS = re.compile(r"T\.(reads|writes|match_buffer|realize|prefetch|attr|\w*block_attr|\w+\.\w+)|")
+_SCOPES = ("T.LetStmt", "T.let", "T.allocate", "T.decl_buffer")
 _PLAIN_PYTHON = (ast.List, ast.Tuple, ast.Dict, ast.Lambda, ast.ListComp, ast.DictComp, ast.JoinedStr)
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp)
 
@@ -83,6 +85,8 @@ class KernelEditor:
 
     def _expression(self, root: ast.AST, statement: Any) -> None:
         editor, loses = self.editor, self.names.loses
+        if loses("sliced_loads"):
+            self._vector_loads(root)
         for node in ast.walk(root):
             member = self.names.member(node) if isinstance(node, ast.Call) else ""
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and self.kinds.get(node.id) == "pointer":
@@ -103,6 +107,38 @@ class KernelEditor:
                     editor.rename_attribute(node.func, "decl_buffer")
                 elif member == "T.buffer_decl":
                     editor.rename_attribute(node.func, "Buffer")
+
+    def _vector_loads(self, root: ast.AST) -> None:
+        """A slice of a buffer was a vector wherever a value was wanted. Now it is always a region."""
+        stack = [root]
+        while stack:
+            node = stack.pop()
+            if isinstance(node, ast.Call) and _TAKES_REGIONS.fullmatch(self.names.member(node)):
+                continue
+            stack += ast.iter_child_nodes(node)
+            is_load = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
+            if is_load and self.kinds.get(getattr(node.value, "id", "")) == "buffer":  # type: ignore[attr-defined]
+                last = getattr(node.slice, "elts", None) or [node.slice]  # type: ignore[attr-defined]
+                if isinstance(last[-1], ast.Slice):
+                    self._ramp(last[-1])
+
+    def _ramp(self, part: ast.Slice) -> None:
+        editor, (start, stop, step) = self.editor, map(_number, (part.lower or ast.Constant(0), part.upper, part.step))
+        upper, extent = part.upper, None
+        if isinstance(upper, ast.BinOp) and isinstance(upper.op, ast.Add) and part.lower:
+            extent = upper.right if ast.dump(upper.left) == ast.dump(part.lower) else None
+        extent = upper if start == 0 else extent
+        length = stop - start if start is not None and stop is not None else _number(extent)
+        if length is not None and (step or not part.step):
+            lanes = str(-(-length // (step or 1)))
+        elif extent and not part.step:
+            lanes = editor.span(extent).text
+        else:
+            hint = "write the index as T.Ramp(start, step, lanes)"
+            editor.leave(part, f"in TVM {self.names.new.name} a slice cannot be loaded as a vector", hint)
+            return
+        base = ast.unparse(part.lower) if part.lower else "0"
+        editor.replace(part, base if lanes == "1" else f"{self.prefix}.Ramp({base}, {step or 1}, {lanes})")
 
     def _return(self, call: Any, statement: Any) -> None:
         outer = getattr(statement, "value", None)
@@ -184,4 +220,8 @@ class KernelEditor:
             editor.surround(name, "", f": {self.prefix}.let")
 
 
-_SCOPES = ("T.LetStmt", "T.let", "T.allocate", "T.decl_buffer")
+def _number(node: Any) -> int | None:
+    """The value of `4` or `T.int64(4)`."""
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("int32", "int64") and node.args:
+        node = node.args[0]
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, int) else None
