@@ -78,27 +78,31 @@ def test_batch_norm(check, normal):
     check("nn.batch_norm(x, gamma, beta, mean, var, 2, center=False, training=False)", frozen, **operands)
 
 
+ROUTES = pytest.mark.parametrize("symbolic", [{}, {"q": [1]}], ids=["kernel", "library"])
+
+
 def attend(q, k, v, bias=0, scale=None, visible=True):
     k, v = (operand.repeat(q.shape[2] // operand.shape[2], 2) for operand in (k, v))
     scores = np.einsum("bihd,bjhd->bhij", q, k) * (scale or q.shape[3] ** -0.5) + bias
     return np.einsum("bhij,bjhd->bihd", softmax(np.where(visible, scores, -np.inf), -1), v)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(3, 5), (200, 300)], ids=["kernel", "library"])
+@ROUTES
 @pytest.mark.parametrize("mask", [None, "TopLeft", "BottomRight"])
-def test_attention(check, normal, queries, keys, mask):
+def test_attention(check, normal, symbolic, mask):
+    queries, keys = 150, 300
     q, k, v, bias = normal(2, queries, 4, 8), normal(2, keys, 2, 8), normal(2, keys, 1, 6), normal(1, 4, 1, keys)
     diagonal = {None: keys, "TopLeft": 0, "BottomRight": keys - queries}[mask]
     visible = np.tri(queries, keys, diagonal, dtype=bool)
     call = f"nn.attention(q, k, v, bias, scale=T.float32(0.25), causal_mask={mask!r})"
-    check(call, attend(q, k, v, bias, 0.25, visible), q=q, k=k, v=v, bias=bias)
+    check(call, attend(q, k, v, bias, 0.25, visible), q=q, k=k, v=v, bias=bias, symbolic=symbolic)
 
 
-@pytest.mark.parametrize("length", [6, 600])
-def test_attention_in_a_sliding_window(check, normal, length):
-    x = normal(1, length, 2, 4)
-    visible = np.tri(length, dtype=bool) & ~np.tri(length, k=-3, dtype=bool)
-    check('nn.attention(x, x, x, causal_mask="BottomRight", window_size=3)', attend(x, x, x, visible=visible), x=x)
+@ROUTES
+def test_attention_in_a_sliding_window(check, normal, symbolic):
+    q = normal(1, 300, 2, 4)
+    expected = attend(q, q, q, visible=np.tri(300, dtype=bool) & ~np.tri(300, k=-3, dtype=bool))
+    check('nn.attention(q, q, q, causal_mask="BottomRight", window_size=3)', expected, q=q, symbolic=symbolic)
 
 
 def test_attention_within_sequences(check, normal):

@@ -75,7 +75,7 @@ def test_transposed_convolution(check, normal, rank, groups, inputs, outputs, sy
 @pytest.mark.parametrize("shape", [(1, 64, 36, 36), (30, 64, 7, 7)], ids=["rows", "images"])
 def test_convolution_too_large_to_gather_at_once(check, normal, shape):
     x, w = normal(*shape), normal(16, 64, 3, 3) / 8
-    check("nn.conv2d(x, w, padding=1)", convolve(x, w, [1, 1], [1] * 4, [1, 1]), x=x, w=w)
+    check("nn.conv2d(x, w, padding=1)", convolve(x, w, [1, 1], [1] * 4, [1, 1]), x=x, w=w, symbolic={"x": [0]})
 
 
 def blocked(image, size):

@@ -15,7 +15,9 @@ from tvmscript.ops.operator import Spelling, operator
 from tvmscript.ops.parameters import Attribute, OptionalInt, OptionalTensor, OptionalText, Tensor
 from tvmscript.ops.values import as_float
 
-_MOST_DIRECT_PRODUCTS = 4_000_000
+_MOST_KERNEL_SCORES = 1 << 22
+"""A kernel holds all the scores in memory; the library holds a few at a time."""
+
 _SCORES_AT_A_TIME = 1 << 17
 _FEWEST_QUERIES_AT_A_TIME = 64
 
@@ -84,11 +86,11 @@ def _lower(
     window_size: int | None,
 ) -> Any:
     require_float(out, "query")
-    operands = filter(None, (key, value, bias))
+    operands = filter(None, (query, key, value, bias))
     batch, queries, heads, features = query.shape
     keys, width = key.shape[1], value.shape[3]
-    work = static_count([batch, queries, heads, keys, features + width])
-    if not work <= _MOST_DIRECT_PRODUCTS or not all(static_count(operand.shape) < math.inf for operand in operands):
+    is_static = all(static_count(operand.shape) < math.inf for operand in operands)
+    if not is_static or static_count([batch, heads, queries, keys]) > _MOST_KERNEL_SCORES:
         return NotImplemented
     query, key, value = widened(query), widened(key), widened(value)
     lead = binary(ir.Max, keys - queries, queries - keys)

@@ -1,9 +1,10 @@
 """Convolutions and their transposes, over one, two or three spatial axes.
 
-Most run as matrix products in BLAS. A kernel is generated where that would not pay: for little work, and where
-gathering patches would outweigh the product, as with the few channels of a depthwise group or of a colour image.
+Static sizes get a generated kernel, which needs no copy of the patches. Symbolic ones run as matrix products in
+BLAS, unless there are too few channels to pay for that copy, as in a depthwise group or a colour image.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from tvmscript.ops.parameters import Int, Ints, OptionalDType, OptionalText, Ten
 from tvmscript.ops.shapes import common_dtype, common_vdevice
 from tvmscript.symbolic import provably_different, provably_equal, simplify
 
-_MOST_DIRECT_PRODUCTS = 4_000_000
+_MOST_SPARSE_PRODUCTS = 4_000_000
 _FEWEST_BLAS_INPUTS = 5
 _FEWEST_BLAS_OUTPUTS = 16
 
@@ -78,6 +79,14 @@ def _result_sizes(image: Sizes, kernel: Sizes, conv: _Convolution) -> Sizes:
     }
 
 
+def _suits_a_kernel(conv: _Convolution, products: float, inputs: ir.Expr, outputs: ir.Expr) -> bool:
+    is_thin = static_count([inputs]) < _FEWEST_BLAS_INPUTS or static_count([outputs]) < _FEWEST_BLAS_OUTPUTS
+    if conv.output_padding and max(conv.strides) > 1:
+        # The kernel of such a transpose mostly multiplies by the zeros between elements; the library does not.
+        return products <= _MOST_SPARSE_PRODUCTS or (is_thin and conv.groups > 1)
+    return products < math.inf or is_thin
+
+
 def _lower(out: ir.TensorType, data: Array, weight: Array, conv: _Convolution) -> Any:
     source, kernel_layout, target = map(parse_layout, (conv.data_layout, conv.kernel_layout, conv.out_layout))
     require_positive("dilation", *conv.dilation)
@@ -88,10 +97,7 @@ def _lower(out: ir.TensorType, data: Array, weight: Array, conv: _Convolution) -
     outputs = simplify(sizes["C"] // conv.groups)
     if not (provably_equal(given["C"], inputs * conv.groups) and is_multiple(sizes["C"], conv.groups)):
         return NotImplemented
-    is_small = static_count([*sizes.values(), inputs, *window]) <= _MOST_DIRECT_PRODUCTS
-    is_thin = static_count([inputs]) < _FEWEST_BLAS_INPUTS or static_count([outputs]) < _FEWEST_BLAS_OUTPUTS
-    # A transpose gathers no patches in the library, while its kernel multiplies by the zeros between elements.
-    if not (is_small or (is_thin and (conv.groups > 1 or not conv.output_padding))):
+    if not _suits_a_kernel(conv, static_count([*sizes.values(), inputs, *window]), inputs, outputs):
         return NotImplemented
 
     ty = accumulator(ir.prim_type(out.dtype))
