@@ -128,6 +128,7 @@ def test_an_annotation_that_says_less_than_inference_is_a_change():
         (('"level": 1', '"level": 2'), "attribute", "changed"),
         (('"scale"', '"times"'), "name", "changed"),
         (("+ A[k, 1] +", "+ A[k, 1] + B[k, 9] +"), "value", "added"),
+        (("+ A[k, 1] +", "- A[k, 1] +"), "operator", "changed"),
         (("T.exp(A[k, 3])", "T.exp(T.exp(A[k, 3]))"), "value", "changed"),
         (("for i, j in T.grid(32, 32)", "for i, t, j in T.grid(32, 32, 32)"), "loop", "wrapped"),
         (("for k in range(16)", "for t, k in T.grid(2, 16)"), "loop", "wrapped"),

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from tvmscript import nodes as ir
 from tvmscript.cli import main
 from tvmscript.nodes.tensors import from_array
 
+MANUAL = Path(__file__).parents[2] / "docs" / "reviewing.md"
 SCALE = """@T.prim_func(s_tir=True)
 def scale(A: T.Buffer((4,), "float32"), B: T.Buffer((4,), "float32")):
     for i in range(4):
@@ -71,6 +73,15 @@ def test_scripts_are_paired_by_name(review):
     assert kinds(review({"a.py": SCALE, "b.py": SCALE + OTHER})) == [("added", "other")]
     renamed = SCALE.replace("scale", "shift")
     assert kinds(review({"a.py": SCALE + OTHER, "b.py": renamed + OTHER})) == [("renamed", "shift")]
+
+
+def test_namesakes_keep_their_partners_when_one_is_added(review):
+    def tests(*numbers):
+        bodies = [textwrap.indent(SCALE.replace("(2)", f"({number})"), "    ") for number in numbers]
+        return "".join(f"def test_{number}():\n{body}" for number, body in zip(numbers, bodies))
+
+    result = review({"a.py": tests(2, 3, 4), "b.py": tests(1, 2, 3, 4)})
+    assert [kind for kind, _ in kinds(result)] == ["added", "text"]
 
 
 @pytest.mark.parametrize(
@@ -205,8 +216,15 @@ def test_revisions(review, git):
     assert review({}, "HEAD", "mistyped")[0] == 2
 
 
+def test_the_ci_recipe_of_the_manual(git):
+    commands = re.findall(r'(?m)^tvmscript diff "origin/.*', MANUAL.read_text("utf-8"))
+    git(" && ".join(["git update-ref refs/remotes/origin/main HEAD~", "BASE=main", *commands]))
+    for name in ("summary.md", "diff.html"):
+        assert "removed function main" in Path(name).read_text("utf-8")
+
+
 def test_the_git_recipes_of_the_manual(git):
-    manual = (Path(__file__).parents[2] / "docs" / "reviewing.md").read_text("utf-8")
+    manual = MANUAL.read_text("utf-8")
     git(" && ".join(re.findall(r"(?m)^(?:git config|echo .*gitattributes).*", manual)))
     for command in (
         "git diff HEAD~ HEAD",

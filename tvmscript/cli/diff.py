@@ -104,10 +104,11 @@ def _compared(pair: sources.Versions, arguments: Namespace) -> FileDiff:
     if arguments.run:
         from tvmscript.compare.review.running import outcomes
 
-        sizes = _sizes(arguments.size)
-        file = file._replace(
-            scripts=[s._replace(outcomes=outcomes(s.diff, sizes, arguments.seed)) for s in file.scripts]
-        )
+        sizes, scripts = _sizes(arguments.size), list(file.scripts)
+        for index, script in enumerate(scripts):
+            if script.diff or len(scripts) == 1:
+                scripts[index] = script._replace(outcomes=outcomes(script.diff, sizes, arguments.seed))
+        file = file._replace(scripts=scripts)
     return file
 
 

@@ -119,6 +119,8 @@ class FunctionMatch:
         pattern = (statement.noun, part.path.step if subject in ("attribute", "annotation") else None, *pattern)
         if _are(spot, ir.Constant):
             kind, pattern = "constant", None if spot.new.value.shape else pattern  # type: ignore[union-attr]
+        elif _is_another_operator(spot):
+            subject, pattern = "operator", tuple([side and type(side.value) for side in spot])
         elif _are(spot, Variable):
             ends = spot.old.value, spot.new.value  # type: ignore[union-attr]
             if earlier := self._rewirings.get(ends):
@@ -157,7 +159,8 @@ class FunctionMatch:
             self._report(old, new, Spot(*(Part(s.path.extend("var", "ty"), s.variable.ty) for s in (old, new))))
 
     def _cause_of_type(self, statement: Statement) -> Change | None:
-        causes = [self._causes.get(used) for used in statement.inputs] + list(map(self._cause_in, statement.callees))
+        causes = [self._causes.get(used) for used in statement.inputs]
+        causes += [self._cause_in(name) for name in statement.callees]
         return next(filter(None, causes), None)
 
     def _cause_of_domain(self, old: Statement, new: Statement) -> Change | None:
@@ -221,6 +224,13 @@ class FunctionMatch:
 
 def _are(spot: Spot, cls: type) -> bool:
     return all(side and isinstance(side.value, cls) for side in spot)
+
+
+def _is_another_operator(spot: Spot) -> bool:
+    if not spot.old or not spot.new or not _are(spot, ir.Binary):
+        return False
+    a, b = spot.old.value, spot.new.value
+    return type(a) is not type(b) and ir.structural_equal((a.a, a.b), (b.a, b.b), map_free_vars=True)
 
 
 def _around(spots: list[Spot], old: Statement, new: Statement) -> Spot:

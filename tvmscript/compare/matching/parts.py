@@ -13,6 +13,9 @@ from tvmscript.nodes.paths import AccessPath, steps_from
 from tvmscript.nodes.schema import Variable
 
 _WHOLE = (Variable, ir.GlobalVar, ir.Constant, ir.IntImm, ir.FloatImm, ir.StringImm, ir.PrimType, ir.VDevice)
+# A chain of terms that differs in more places than this is one change.
+_MAX_SPOTS = 16
+_SHORT_CHAIN = 8
 
 
 class Part(NamedTuple):
@@ -105,7 +108,7 @@ class PartMatcher:
             [(type(link and link.value), self._identity(term.value, is_new)) for link, term in terms]
             for is_new, terms in ((False, olds), (True, news))
         ]
-        if len(olds) == len(news) and len(olds) < 8:
+        if len(olds) == len(news) and len(olds) < _SHORT_CHAIN:
             shared = []
         elif not (shared := align(*keys)) and len(olds) != len(news):
             return [Spot(old, new)]
@@ -125,7 +128,7 @@ class PartMatcher:
             spots += [Spot(None, term) for _, term in news[j + common : stop_j]]
             i, j = stop_i + 1, stop_j + 1
         is_unrelated = len(spots) == len(olds) and all(spot.old is term for spot, (_, term) in zip(spots, olds))
-        return [Spot(old, new)] if is_unrelated else spots
+        return [Spot(old, new)] if is_unrelated or len(spots) > _MAX_SPOTS else spots
 
 
 def _is_whole(spots: list[Spot], part: Part) -> bool:

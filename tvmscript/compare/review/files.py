@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from functools import lru_cache
 from importlib.util import decode_source
 from typing import NamedTuple
 
-from tvmscript import nodes as ir
 from tvmscript.compare.diffs import Diff
+from tvmscript.compare.review.pairing import has_symbol, paired, written_name
 from tvmscript.compare.review.results import FileDiff, NumberedLines, ScriptDiff, TextDiff
 from tvmscript.errors import Diagnostic, ScriptError, Source, Span
 from tvmscript.grammar import read_source
@@ -42,13 +43,12 @@ class Version(NamedTuple):
 
 
 class _Side:
-    def __init__(self, version: Version | None, text: str, release: str | None) -> None:
-        self.source = Source(text, version.name if version else "")
-        self.scripts: dict[str, Script] = {}
+    def __init__(self, name: str, text: str, release: str | None) -> None:
+        self.source = Source(text, name)
+        self.scripts: list[Script] = []
         self.problems: list[Diagnostic] = []
         if self.source.name.lower().endswith((".py", ".ipynb")) or seems_to_have_script(self.source):
-            scripts, self.problems = read_source(self.source, release, check=False)
-            self.scripts = {script.name: script for script in scripts}
+            self.scripts, self.problems = read_source(self.source, release, check=False)
 
     def lines(self) -> dict[Place, str]:
         """Each line, by the name of its source and its number there."""
@@ -75,7 +75,7 @@ class _Side:
                 is_own = bool(_SCRIPT_DECORATOR.match(lines[place])) if "@" in lines[place].lstrip()[:1] else is_own
                 covered.update([place] * is_own)
             covered.update(places[name + (script.span in renamed) :] if script.node else places)
-        if all(script.node for script in self.scripts.values()):
+        if all(script.node for script in self.scripts):
             for source in {script.span.source for script in scripts}:
                 for match in _PREAMBLE.finditer(source.text):
                     covered.update(_places(Span(source, *match.span())))
@@ -84,6 +84,10 @@ class _Side:
                 if before in covered and not lines[place].strip():
                     covered.add(place)
         return [(place[1] or None, line) for place, line in lines.items() if place not in covered]
+
+
+# In a series of dumps, each is the new side of one step and then the old side of the next.
+_read = lru_cache(maxsize=1)(_Side)
 
 
 def _places(span: Span) -> list[Place]:
@@ -99,9 +103,10 @@ def compare_files(old: Version | None, new: Version | None, release: str | None 
         return FileDiff(
             old_name, new_name, (), () if is_same else [TextDiff("the file changed, and is not UTF-8 text")]
         )
-    a, b = _Side(old, old_text, release), _Side(new, new_text, release)
+    a, b = _read(old_name or "", old_text, release), _read(new_name or "", new_text, release)
     scripts, texts = [], []
-    pairs = _paired(a, b)
+    # A script is not added or removed just because the other side broke off before it.
+    pairs = [(x, y) for x, y in paired(a.scripts, b.scripts) if (x or not a.problems) and (y or not b.problems)]
     for x, y in pairs:
         if unread := [script for script in (x, y) if script and not script.node]:
             reason = f"`{unread[-1].name}` cannot be read as a script: {_reason(unread[-1].diagnostics)}"
@@ -109,7 +114,8 @@ def compare_files(old: Version | None, new: Version | None, release: str | None 
         elif named := y or x:
             scripts.append(ScriptDiff(named.name, Diff(x.node if x else None, y.node if y else None)))
     # A public function's name is a part of it. Any other script's name belongs to the Python around it.
-    renamed = {s.span for x, y in pairs if x and y and x.name != y.name for s in (x, y) if not _has_symbol(s)}
+    renames = [(x, y) for x, y in pairs if x and y and written_name(x) != written_name(y)]
+    renamed = {script.span for pair in renames for script in pair if not has_symbol(script)}
     reason = "the Python around the scripts" if pairs else "the file holds no script"
     if problems := b.problems or a.problems:
         reason = f"the file cannot be read in full: {_reason(problems)}"
@@ -122,32 +128,6 @@ def compare_files(old: Version | None, new: Version | None, release: str | None 
 
 def _differs(text: TextDiff) -> bool:
     return [line for _, line in text.old] != [line for _, line in text.new]
-
-
-def _paired(a: _Side, b: _Side) -> list[tuple[Script | None, Script | None]]:
-    """Scripts by name, and those that were renamed by what they hold."""
-    gone = {name: script for name, script in a.scripts.items() if name not in b.scripts}
-    come = [script for name, script in b.scripts.items() if name not in a.scripts]
-    earlier = dict(a.scripts)
-    if len(a.scripts) == len(b.scripts) == len(gone) == 1:
-        earlier[come[0].name] = gone.popitem()[1]
-    elif gone and come:
-        names = {_nameless_hash(script): name for name, script in gone.items() if script.node}
-        for script in come:
-            if script.node and (name := names.pop(_nameless_hash(script), None)):
-                earlier[script.name] = gone.pop(name)
-    # A script is not added or removed just because the other side broke off before it.
-    pairs = [(earlier.get(name), script) for name, script in b.scripts.items() if name in earlier or not a.problems]
-    return [*pairs, *[(script, None) for script in gone.values() if not b.problems]]
-
-
-def _has_symbol(script: Script) -> bool:
-    return "global_symbol" in (getattr(script.node, "attrs", None) or {})
-
-
-def _nameless_hash(script: Script) -> int:
-    node = script.node
-    return ir.structural_hash(node.replace(attrs=None) if node and _has_symbol(script) else node)
 
 
 def _own_lines(script: Script | None) -> NumberedLines:
