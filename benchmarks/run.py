@@ -5,6 +5,7 @@
 FOLDER has more Relax modules, each timed with its symbolic sizes small and large. Needs apache-tvm in the same
 environment. A run time is the best of many calls; "first" is compilation and one call, after each compiler has
 compiled something else. Each ratio is TVM's time over ours, and both must have computed the same outputs.
+The kernel that is scheduled by hand is shown for comparison, and left out of the last two rows.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+import kernels
 import numpy as np
 import tvm
 import tvm.relax
@@ -89,24 +91,33 @@ def in_folder(folder: Path) -> Iterator[tuple[str, Workload]]:
             yield path.stem + f", {size}" * bool(sizes), Workload(text, None, dict.fromkeys(sizes, size))
 
 
+def of_kernel(kernel: kernels.Workload) -> Workload:
+    function = tvmscript.parse(kernel.text)
+    given = {param.name: array for param, array in zip(function.params, kernels.inputs(kernel))}
+    _, sizes = make_inputs(function, given=given)
+    return Workload(kernel.text, lambda *arrays: kernel.numpy(*arrays[:-1]), sizes)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", default="", help="the workloads whose names contain this")
     options = parser.parse_args()
     workloads = MODELS | dict(in_folder(options.folder) if options.folder else ())
+    workloads |= {name: of_kernel(each) for name, each in (kernels.WORKLOADS | kernels.HAND_SCHEDULED).items()}
     compare(mlp(2, 3))
     print("| Workload | Run, ms | TVM | Ratio | NumPy | First, ms | TVM | Ratio |\n|---|" + "--:|" * 7)
-    ratios = []
+    ratios = {}
     for name, workload in workloads.items():
         if options.only in name:
             ours, theirs, numpy = compare(workload)
-            ratios.append((theirs.run / ours.run, theirs.first / ours.first))
-            run = f"{ours.run * 1e3:.4g} | {theirs.run * 1e3:.4g} | {ratios[-1][0]:.1f}"
-            first = f"{ours.first * 1e3:.0f} | {theirs.first * 1e3:.0f} | {ratios[-1][1]:.1f}"
+            ratios[name] = theirs.run / ours.run, theirs.first / ours.first
+            run = f"{ours.run * 1e3:.4g} | {theirs.run * 1e3:.4g} | {ratios[name][0]:.1f}"
+            first = f"{ours.first * 1e3:.0f} | {theirs.first * 1e3:.0f} | {ratios[name][1]:.1f}"
             print(f"| {name} | {run} | {f'{numpy * 1e3:.4g}' if numpy else ''} | {first} |", flush=True)
-    for label, summarize in (("geometric mean", geometric_mean), ("lowest", min)):
-        run_ratio, first_ratio = map(summarize, zip(*ratios))
+    unscheduled = [pair for name, pair in ratios.items() if name not in kernels.HAND_SCHEDULED]
+    for label, summarize in (("geometric mean", geometric_mean), ("lowest", min)) if unscheduled else ():
+        run_ratio, first_ratio = map(summarize, zip(*unscheduled))
         print(f"| {label} | | | {run_ratio:.1f} | | | | {first_ratio:.1f} |")
 
 
