@@ -13,7 +13,7 @@ from tvmscript.backend import compile
 from tvmscript.errors import Mistake, RunError, printable
 from tvmscript.nodes.arithmetic import integer_range
 from tvmscript.nodes.tensors import numpy_dtype
-from tvmscript.ops.relations import dims_of
+from tvmscript.ops.relations import contains, dims_of
 from tvmscript.symbolic import simplify
 
 DEFAULT_SIZE = 4
@@ -34,7 +34,8 @@ def make_inputs(
     Floats are drawn from [-1, 1). Integers are small enough to index any axis of any argument.
     """
     given = given or {}
-    types = [_type_of(param) for param in function.params]
+    casts = _first_casts(function)
+    types = [_type_of(param, casts) for param in function.params]
     leaves = [leaf for ty in types for leaf in _leaves(ty)]
     extents = [dim for leaf in leaves for dim in dims_of(leaf) or ()]
     scalars = [param for param in function.params if isinstance(param, ir.Var) and _is_integer(param.ty)]
@@ -92,9 +93,16 @@ def _is_integer(ty: ir.Type) -> bool:
     return isinstance(ty, ir.PrimType) and ty.is_integer
 
 
-def _type_of(param: ir.Var | ir.Buffer) -> Any:
+def _first_casts(function: Runnable) -> dict[ir.Expr, ir.Type]:
+    blocks = function.body.blocks if isinstance(function, ir.Function) else ()
+    casts = [binding for block in blocks for binding in block.bindings if isinstance(binding, ir.MatchCast)]
+    return {cast.value: cast.var.ty for cast in reversed(casts)}
+
+
+def _type_of(param: ir.Var | ir.Buffer, casts: Mapping[ir.Expr, ir.Type]) -> Any:
+    """A parameter's type, or what R.match_cast requires of it where that says more."""
     if not isinstance(param, ir.Buffer):
-        return param.ty
+        return casts[param] if param in casts and contains(param.ty, casts[param]) else param.ty
     lanes = () if param.element.is_scalar else (ir.IntImm(param.element.lanes),)
     return ir.TensorType(param.shape + lanes, param.element.element.dtype)
 
@@ -124,18 +132,24 @@ def _evaluated(extent: ir.Expr, sizes: Mapping[ir.Var, int]) -> int:
     return value.value
 
 
+def _bounds(function: Runnable, attribute: str) -> dict[str, int]:
+    stated = (function.attrs or {}).get(attribute)
+    values = {name: getattr(end, "value", end) for name, end in stated.items()} if isinstance(stated, dict) else {}
+    return {name: end for name, end in values.items() if isinstance(end, int)}
+
+
 def _choose_sizes(
     function: Runnable, variables: Sequence[ir.Var], extents: Sequence[ir.Expr], fixed: Mapping[ir.Var, int]
 ) -> dict[ir.Var, int]:
     """The least power of two that leaves no extent, such as `n // 16`, empty; within the function's stated bounds."""
-    lower, upper = [(function.attrs or {}).get(f"tir_var_{end}_bound") or {} for end in ("lower", "upper")]
+    lower, upper = _bounds(function, "tir_var_lower_bound"), _bounds(function, "tir_var_upper_bound")
     if wrong := [var for var, size in fixed.items() if not isinstance(size, int)]:
         raise RunError(printable(f"`{wrong[0].name}` must be one integer"))
 
     def sizes_around(size: int) -> dict[ir.Var, int]:
         def bounded(var: ir.Var) -> int:
-            low, high = [getattr(end, "value", end) for end in (lower.get(var.name, 0), upper.get(var.name, size))]
-            return int(min(max(min(size, high), low), integer_range(var.ty)[1]))
+            allowed = max(min(size, upper.get(var.name, size)), lower.get(var.name, 0))
+            return min(allowed, integer_range(var.ty)[1])
 
         return {var: fixed[var] if var in fixed else bounded(var) for var in variables}
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -53,7 +55,9 @@ def _outcome(
     try:
         call = program[name]
         arguments, _ = make_inputs(function, sizes, seed)
-        return outputs(function, arguments, call(*arguments))
+        with redirect_stdout(StringIO()) as printed:
+            result = call(*arguments)
+        return outputs(function, arguments, result) | {"printed text": np.array(printed.getvalue())}
     except (RunError, ScriptError) as error:
         return str(error)
 

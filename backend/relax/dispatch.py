@@ -66,7 +66,7 @@ def _dispatch(block: ir.BindingBlock, uses: Counter[ir.Var]) -> list[Binding]:
         call = binding.value
         if may_write(call):
             permuted.clear()
-        elif isinstance(call, ir.Call) and (axes := _permutation(call)):
+        elif isinstance(binding, ir.VarBinding) and isinstance(call, ir.Call) and (axes := _permutation(call)):
             source, earlier = permuted.get(call.args[0], (call.args[0], range(len(axes))))
             permuted[binding.var] = source, tuple([earlier[axis] for axis in axes])
         elif isinstance(call, ir.Call) and _is_blas_product(call):

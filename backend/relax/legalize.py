@@ -45,7 +45,7 @@ def _can_lower(value: Any) -> bool:
     return all(isinstance(local_type(output), ir.TensorType) for output in outputs_of(value.ty))
 
 
-def _is_permuted_factor(chain: Sequence[ir.VarBinding], user: ir.VarBinding) -> bool:
+def _is_permuted_factor(chain: Sequence[Binding], user: Binding) -> bool:
     """A product reads each element many times, but can do so in any order."""
     return [getattr(binding.value, "op", None) for binding in (*chain, user)] == ["permute_dims", "matmul"]
 
@@ -59,14 +59,14 @@ class _Legalizer:
         self._name_counts: Counter[str] = Counter()
 
     def block(self, block: ir.BindingBlock, uses: Counter[ir.Var]) -> list[Binding]:
-        chains: dict[ir.Var, list[ir.VarBinding]] = {}
+        chains: dict[ir.Var, list[Binding]] = {}
         alone: dict[ir.Var, tuple[Chain, Any]] = {}
         fusable: set[ir.Var] = set()
         fused: set[ir.Var] = set()
         for binding in block.bindings:
             if may_write(binding.value):
                 fusable.clear()
-            if not isinstance(binding, ir.VarBinding) or not _can_lower(binding.value):
+            if not _can_lower(binding.value):
                 continue
             chain, lowered = alone[binding.var] = self._lower([binding])
             if not lowered:
@@ -79,7 +79,7 @@ class _Legalizer:
                 if pays and len(members) + len(chains[var]) <= MAX_FUSED_CALLS:
                     members[:0] = chains[var]
                     fused.add(var)
-            if uses[binding.var] == 1 and lowered.is_inlinable:
+            if isinstance(binding, ir.VarBinding) and uses[binding.var] == 1 and lowered.is_inlinable:
                 fusable.add(binding.var)
         bindings: list[Binding] = []
         cls = ir.DataflowVar if isinstance(block, ir.DataflowBlock) else ir.Var
@@ -93,7 +93,7 @@ class _Legalizer:
                 self._call(members[-1], chain, lowered, bindings, cls)
         return bindings
 
-    def _lower(self, members: Sequence[ir.VarBinding]) -> tuple[Chain, Lowered | Literal[False]]:
+    def _lower(self, members: Sequence[Binding]) -> tuple[Chain, Lowered | Literal[False]]:
         try:
             chain = Chain(members)
             lowered = self._lowered.get((chain.types, chain.steps))
@@ -104,9 +104,7 @@ class _Legalizer:
             raise ScriptError.at(members[-1].span, f"R.{call.op}: {mistake.message}", mistake.hint) from None
         return chain, lowered
 
-    def _call(
-        self, last: ir.VarBinding, chain: Chain, lowered: Lowered, bindings: list[Binding], cls: type[ir.Var]
-    ) -> None:
+    def _call(self, last: Binding, chain: Chain, lowered: Lowered, bindings: list[Binding], cls: type[ir.Var]) -> None:
         out = chain.steps[-1][-1]
         lowered.callee = lowered.callee or self._callee(lowered.function, [step[0] for step in chain.steps])
         args = (*lowered.scalars, *[bound(tensor, bindings, cls, last.span) for tensor in chain.tensors])

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.backend.relax.bindings import fields_of, local_type
+from tvmscript.backend.relax.bindings import Binding, fields_of, local_type
 from tvmscript.nodes.arithmetic import cast, constant
 from tvmscript.ops import find_operator
 from tvmscript.ops.kernels import Array, Stored, build_kernel, product
@@ -33,7 +33,7 @@ class Chain:
     equal steps can share a kernel. In it an operand is a scalar, or a pair of a kind and what that kind needs.
     """
 
-    def __init__(self, bindings: Sequence[ir.VarBinding]) -> None:
+    def __init__(self, bindings: Sequence[Binding]) -> None:
         self.tensors: dict[ir.Expr, int] = {}
         self._inner = {binding.var: position for position, binding in enumerate(bindings[:-1])}
         calls: list[Any] = [binding.value for binding in bindings]

@@ -10,9 +10,9 @@ import numpy as np
 
 from tvmscript import nodes as ir
 from tvmscript.backend.relax.dispatch import MATMUL, blas_matmul
-from tvmscript.backend.relax.values import Expected, as_closure
+from tvmscript.backend.relax.values import Expected, as_closure, describe
 from tvmscript.errors import RunError
-from tvmscript.ops.runtime.memory import machine_storage, tensor_in
+from tvmscript.ops.runtime.memory import compact, machine_storage, tensor_in
 
 Packed = Callable[..., Any]
 
@@ -108,14 +108,20 @@ class KVCache:
         return rows
 
 
+def _as_cache(value: Any) -> KVCache:
+    if not isinstance(value, KVCache):
+        raise RunError(f"expected what vm.builtin.attention_kv_cache_create returns, got {describe(value)}")
+    return value
+
+
 _MACHINE_BUILTINS: dict[str, Any] = {
     "alloc_shape_heap": lambda size: np.zeros(size, "int64"),
     "alloc_storage": partial(machine_storage.library, np),  # type: ignore[arg-type, misc]
     "alloc_tensor": lambda storage, offset, shape, dtype, device=0: tensor_in(np, storage, offset, shape, dtype),
-    "attention_kv_cache_append": lambda cache, rows: cache.append(rows),
+    "attention_kv_cache_append": lambda cache, rows: _as_cache(cache).append(rows),
     "attention_kv_cache_create": KVCache,
-    "attention_kv_cache_update": lambda cache, rows: cache.update(rows),
-    "attention_kv_cache_view": lambda cache, shape=None: cache.view(shape),
+    "attention_kv_cache_update": lambda cache, rows: _as_cache(cache).update(rows),
+    "attention_kv_cache_view": lambda cache, shape=None: _as_cache(cache).view(shape),
     "call_tir_dyn": lambda kernel, *args: kernel(*args[:-1], *args[-1]),
     "check_func_info": _check("function", ir.FuncType),
     "check_prim_value_info": _check("scalar", ir.prim_type),
@@ -134,7 +140,7 @@ _MACHINE_BUILTINS: dict[str, Any] = {
     "multinomial_from_uniform": _sample,
     "null_value": lambda: None,
     "read_if_cond": bool,
-    "reshape": lambda tensor, shape: tensor.reshape(shape),
+    "reshape": lambda tensor, shape: compact(tensor).reshape(shape),
     "shape_of": lambda tensor: tensor.shape,
     "tensor_to_shape": lambda tensor: tuple(tensor.tolist()),
     "to_device": lambda tensor, *device: tensor,

@@ -124,6 +124,17 @@ def f(a: R.Tensor(("n // 16", "m"), "float8_e4m3fn"), s: R.Shape(["n"]), t: R.Tu
     }
 
 
+def test_inputs_satisfy_a_cast_and_stated_bounds():
+    function = tvmscript.parse("""
+@R.function
+def f(x: R.Any):
+    R.func_attr({"tir_var_upper_bound": {"n": 3, "other": "junk"}})
+    n = T.int64()
+    return R.match_cast(x, R.Tensor((n, 7), "int8"))
+""")
+    assert run(function, "f", make_inputs(function)[0])["result"].shape == (3, 7)
+
+
 def test_made_up_integers_can_index_and_divide():
     function = tvmscript.parse("""
 @T.prim_func(s_tir=True)

@@ -44,12 +44,20 @@ def _bytes_of(shape: Sequence[int], dtype: str) -> int:
     return prod(shape) * ((ir.prim_type(dtype).bits + 7) // 8)
 
 
+def compact(tensor: Any) -> Any:
+    """`tensor` in row-major order. If that takes a copy it is read-only, since a write to it would be lost."""
+    if not tensor.flags.c_contiguous:
+        tensor = tensor.copy()
+        tensor.flags.writeable = False
+    return tensor
+
+
 def tensor_in(np: Any, memory: Any, offset: int, shape: Sequence[int], dtype: str) -> Any:
     """A tensor that shares the bytes of `memory` from `offset` on."""
     end = offset + _bytes_of(shape, dtype)
     if offset < 0 or min(shape, default=0) < 0 or end > memory.nbytes:
         raise Mistake(f"{dtype} {tuple(shape)} at byte {offset} does not fit in {memory.nbytes} bytes")
-    return memory.reshape(-1).view(np.uint8)[offset:end].view(_numpy_dtype(dtype)).reshape(shape)
+    return compact(memory).reshape(-1).view(np.uint8)[offset:end].view(_numpy_dtype(dtype)).reshape(shape)
 
 
 @operator("null_value")
