@@ -156,7 +156,7 @@ def test_folders(review):
     files = {"old/k.py": SCALE, "new/k.py": EDITED, "old/gone.py": OTHER, "new/come.py": GRAPH, "new/w.bin": b"\0\1"}
     changes = review(files | {"old/same.py": SCALE, "new/same.py": SCALE}, "old", "new")[1]["changes"]
     assert [(change["old_file"], change["new_file"], change["kind"]) for change in changes] == [
-        *[(None, "come.py", "added"), (None, "come.py", "added"), ("gone.py", None, "removed")],
+        *[(None, "come.py", "added"), ("gone.py", None, "removed")],
         *[("k.py", "k.py", "changed"), (None, "w.bin", "text")],
     ]
 

@@ -52,9 +52,10 @@ class ModuleMatch:
             self._match_roots(old, new)
             return
         # A module beside something else, or beside nothing, has all of its functions removed or added.
-        self._match_roots(
-            *[root.replace(functions={}) if isinstance(root, ir.IRModule) else root for root in (old, new)]
-        )
+        heads = [root.replace(functions={}) if isinstance(root, ir.IRModule) else root for root in (old, new)]
+        lone: Any = None if old and new else old or new
+        if not lone or not lone.functions or lone.attrs or lone.global_infos:
+            self._match_roots(*heads)
         self._match_modules(*[root if isinstance(root, ir.IRModule) else ir.IRModule({}) for root in (old, new)])
 
     def _match_roots(self, *roots: Any) -> None:
