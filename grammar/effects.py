@@ -96,8 +96,8 @@ def _stored_into(target: Any) -> list[Any]:
     return [target] if isinstance(target, s.Subscript | s.Attribute) else []
 
 
-def containers(value: Any, whole: bool = True) -> set[int]:
-    """The ids of the lists and dicts in `value`, with or without itself."""
+def containers_in(value: Any) -> set[int]:
+    """The ids of the lists and dicts inside `value`."""
     seen: dict[int, Any] = {}
     stack = [value]
     while stack:
@@ -105,4 +105,4 @@ def containers(value: Any, whole: bool = True) -> set[int]:
         if isinstance(item, list | dict | tuple) and id(item) not in seen:
             seen[id(item)] = item
             stack += item.values() if isinstance(item, dict) else item
-    return {key for key, item in seen.items() if not isinstance(item, tuple) and (whole or item is not value)}
+    return {key for key, item in seen.items() if not isinstance(item, tuple) and item is not value}

@@ -74,6 +74,7 @@ class FileReader(Reader):
         self.scope = self.level = _Level(outer)
         self._found: list[Script] = []
         self._holders: dict[int, list[tuple[Scope, str, Any]]] = {}
+        self._contents: dict[int, tuple[Any, set[int]]] = {}
         self._libraries = {"print", *PYTHON_NAMES}
         self._sources: dict[Any, int] = {}
 
@@ -121,10 +122,20 @@ class FileReader(Reader):
             raise value.error(name)
         return value
 
+    def _containers(self, value: Any, whole: bool = True) -> set[int]:
+        """The ids of the lists and dicts in `value`, with or without itself."""
+        if not isinstance(value, list | dict | tuple):
+            return set()
+        if id(value) not in self._contents:
+            self._contents[id(value)] = value, effects.containers_in(value)
+        inner = self._contents[id(value)][1]
+        self.reading.spend(len(inner))
+        return inner | {id(value)} if whole and not isinstance(value, tuple) else inner
+
     def _bind(self, name: str, value: Any) -> None:
         self.scope.bind(name, value)
         self._libraries.discard(name)
-        for key in effects.containers(value):
+        for key in self._containers(value):
             self._holders.setdefault(key, []).append((self.scope, name, value))
         self._examine_functions()
         if name in self.level.handed_out:
@@ -132,7 +143,7 @@ class FileReader(Reader):
 
     def _hand_out(self, names: Iterable[tuple[str, bool]]) -> None:
         for name, whole in names if self._holders else ():
-            for key in effects.containers(self.scope.find(name), whole):
+            for key in self._containers(self.scope.find(name), whole):
                 for scope, holder, value in self._holders.pop(key, ()):
                     if scope.names.get(holder) is value:
                         scope.names[holder] = _CHANGED_VALUE
@@ -194,7 +205,7 @@ class FileReader(Reader):
 
         def outer(name: str) -> Any:
             value = kept.get(name, MISSING)
-            if value is not MISSING and not effects.containers(value):
+            if value is not MISSING and not self._containers(value):
                 return value
             return scope.find(name) if value is MISSING or scope.find(name) is value else _CHANGED_VALUE
 

@@ -15,6 +15,7 @@ class Cue(NamedTuple):
     It is looked for only if one of `words` is a token of the text, and `unless` is not. In `pattern`, `<T>` and `<R>`
     are the namespaces under any of their names. A hint yields to the cues before it; `printed` ones count only under
     a printer's header, since people write them in any release. A `"` in a pattern is either kind of quote.
+    The group `cue` narrows what is shown, `release` names one, and `member` must be the name of a method.
     """
 
     words: str
@@ -84,7 +85,7 @@ CUES = (
     Cue(".let", r"<T>\.let\(", last="0.24", is_hint=True),
     Cue(
         ".call_tir",
-        r"(?s)class\b.*\n[ \t]+def (\w++)\(.*<R>\.call_tir\(\s*\1\s*,",
+        r"<R>\.call_tir\(\s*(?P<member>\w++)\s*,",
         "draft",
         "draft",
         True,

@@ -56,6 +56,10 @@ class _Text:
         tir, relax = (re.findall(rf"\b{module}\s+as\s+(\w+)", imports) for module in ("tirx?", "relax"))
         return "|".join(["T", "tir", *tir]), "|".join(["R", *relax])
 
+    @cached_property
+    def _methods(self) -> set[str]:
+        return set(re.findall(r"[ \t]def (\w+)", self.text))
+
     def _is_quoted(self, position: int) -> bool:
         """Whether `position` is in a comment or a string, past the character that opens it."""
         while self._quoted[-1][0] < position and (match := next(self._unscanned, None)):
@@ -78,6 +82,8 @@ class _Text:
             before = re.search(r"[\w.]*\Z", self.text[max(0, match.start() - 40) : match.start()])[0]  # type: ignore[index]
             is_mid_word = match[0][0].isalnum() and before.rpartition(".")[2]
             if before not in owners.split("|") if owners else is_mid_word:
+                continue
+            if "member" in match.re.groupindex and match["member"] not in self._methods:
                 continue
             if name := match.groupdict().get("release"):
                 cue = cue._replace(first=name, last=name) if name in RELEASES else cue

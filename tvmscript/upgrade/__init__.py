@@ -58,7 +58,7 @@ def upgrade(source: Source, to: str | None = None, written_for: str | None = Non
             continue
         if script.node is None:
             left += script.diagnostics[:1]
-        elif ir.structural_equal(_with_one_name(old_script.node), _with_one_name(script.node)):
+        elif ir.structural_equal(_essence(old_script.node), _essence(script.node)):
             proved += 1
         else:
             message = f"`{script.name}` would change its meaning in TVM {new.name}, so the file is left as it is"
@@ -103,8 +103,11 @@ def _upgraded(piece: Source, names: Respeller, scripts: list[Script]) -> tuple[s
     return editor.result(), editor.left
 
 
-def _with_one_name(script: ir.Node) -> ir.Node:
-    """`script` without the declarations that only give allocated memory a second name."""
+def _essence(script: ir.Node) -> ir.Node:
+    """`script` without the declarations that only give allocated memory a second name.
+
+    Nor has it the dtype of a PTX call, which the upgraded text still passes to TVM but today's reader drops.
+    """
     allocated = set()
     aliases: dict[ir.Node, ir.Buffer | None] = {}
     for item in ir.walk(script, lambda item: isinstance(item, ir.IRModule | ir.PrimFunc | ir.Stmt)):
@@ -118,9 +121,11 @@ def _with_one_name(script: ir.Node) -> ir.Node:
     owners = set(aliases.values())
 
     def merge(item: ir.Node) -> object:
+        if isinstance(item, ir.PrimCall) and str(item.op).startswith("ptx_legacy."):
+            return item.replace(ty=ir.VOID)
         return () if isinstance(item, ir.DeclBuffer) and item.buffer in owners else aliases.get(item)
 
-    return ir.rewrite(script, merge) if aliases else script
+    return ir.rewrite(script, merge)
 
 
 __all__ = ["Upgrade", "upgrade"]
