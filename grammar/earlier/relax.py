@@ -50,8 +50,7 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
             self.visible[value.size] = value.size
             self.scope.bind(name, value.size)
         else:
-            # A string had no type of its own.
-            super()._assign_name(name, value, None if getattr(value, "ty", None) is ir.STRING else annotation)
+            super()._assign_name(name, value, None if _only_hides_strings(annotation, value) else annotation)
 
     def call_operator(self, operator: Operator | None, args: Sequence[Any], keywords: dict[str, Any]) -> ir.Call:
         assert operator is not None
@@ -76,6 +75,14 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
         if kept := {key: as_ints(value) for key, value in lost.items() if value}:
             return call.replace(attrs={**(call.attrs or {}), **kept})
         return call
+
+
+def _only_hides_strings(annotation: ir.Type | None, value: Any) -> bool:
+    """A string had no type of its own, so its annotation is `R.Object`."""
+    if not isinstance(annotation, ir.AnyType | ir.TupleType) or not isinstance(value, ir.Expr | tuple):
+        return False
+    ty = value.ty if isinstance(value, ir.Expr | Cast) else as_value(value).ty
+    return ir.same(annotation, ir.rewrite(ty, lambda part: ir.ANY if isinstance(part, ir.StringType) else None))
 
 
 _FORMER_KEYS = {"layout_transform": ("axis_separators", "input_axis_separators")}

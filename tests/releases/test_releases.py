@@ -6,6 +6,9 @@ import struct
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import prim_funcs, relax_functions, seeded
 
 import tvmscript
 from tvmscript import ScriptError, assert_structural_equal, parse
@@ -300,3 +303,14 @@ def test_every_printing_rule_names_a_feature_that_some_release_has():
 
     features = {feature for rules in docsifier._RULES.values() for feature in rules if feature}
     assert features and all(any(getattr(release, feature) for release in RELEASES.values()) for feature in features)
+
+
+@seeded
+@given(prim_funcs() | relax_functions(), st.sampled_from(PRINTED))
+def test_any_function_is_refused_or_reads_back(function, release):
+    try:
+        printed = function.script(release=release)
+    except ScriptError as error:
+        assert "cannot express" in str(error)
+    else:
+        assert_structural_equal(parse(printed, release=release, check=False), function)
