@@ -37,10 +37,10 @@ def module_attrs(attrs: _Any, allow_overwrite: _Any = False) -> _Any:
 def module_global_infos(global_infos: _Any) -> _Any:
     """Declare the module's virtual devices and meshes."""
 @_overload
-def pyfunc(definition: _Callable[..., _Any], /, *) -> _Callable[..., _Any]:
+def pyfunc(definition: _Callable[..., _Any], /) -> _Callable[..., _Any]:
     """Marks a method of a module as plain Python, which the module refers to by name."""
 @_overload
-def pyfunc(*) -> _Callable[[_Callable[..., _Any]], _Callable[..., _Any]]:
+def pyfunc() -> _Callable[[_Callable[..., _Any]], _Callable[..., _Any]]:
     """Marks a method of a module as plain Python, which the module refers to by name."""
 def vdevice(target: _Any = None, vdevice_id: _Any = 0, memory_scope: _Any = 'global') -> _Any:
     """A virtual device."""

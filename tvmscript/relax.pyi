@@ -67,7 +67,7 @@ def acos(x: _Any) -> _Any:
     """The inverse of cos."""
 def acosh(x: _Any) -> _Any:
     """The inverse of cosh."""
-def add(x1: _Any, x2: _Any) -> _Any:
+def add(*operands: _Any, **named: _Any) -> _Any:
     """The sum."""
 def arange(start: _Any, end: _Any = None, step: _Any = 1, dtype: _Any = None) -> _Any:
     """Evenly spaced numbers from `start` up to, but without, `end`; given one number, from 0 up to it."""
@@ -87,17 +87,17 @@ def astype(x: _Any, dtype: _Any) -> _Any:
     """Convert to another dtype; floats become integers by rounding toward zero."""
 def atan(x: _Any) -> _Any:
     """The inverse of tan."""
-def atan2(x1: _Any, x2: _Any) -> _Any:
+def atan2(*operands: _Any, **named: _Any) -> _Any:
     """The angle of the point (x2, x1)."""
 def atanh(x: _Any) -> _Any:
     """The inverse of tanh."""
-def bitwise_and(x1: _Any, x2: _Any) -> _Any:
+def bitwise_and(*operands: _Any, **named: _Any) -> _Any:
     """x1 & x2."""
 def bitwise_not(x: _Any) -> _Any:
     """Flip each bit."""
-def bitwise_or(x1: _Any, x2: _Any) -> _Any:
+def bitwise_or(*operands: _Any, **named: _Any) -> _Any:
     """The bits that are set in either."""
-def bitwise_xor(x1: _Any, x2: _Any) -> _Any:
+def bitwise_xor(*operands: _Any, **named: _Any) -> _Any:
     """x1 ^ x2."""
 def broadcast_to(x: _Any, shape: _Any) -> _Any:
     """Repeat the elements as broadcasting does, to fill `shape`."""
@@ -190,7 +190,7 @@ class _dist_namespace:
         """Each worker's own part of a tensor that all of them have."""
 dist: _dist_namespace
 """The namespace R.dist."""
-def divide(x1: _Any, x2: _Any) -> _Any:
+def divide(*operands: _Any, **named: _Any) -> _Any:
     """The quotient; that of integers is rounded toward zero."""
 def dtype(value: _Any) -> _Any:
     """`R.dtype`, as in TVM."""
@@ -200,7 +200,7 @@ def einsum(operands: _Any, subscripts: _Any) -> _Any:
     """A sum of products in Einstein's notation, as in NumPy."""
 def emit(value: _Any, annotate_ty: _Any = None) -> _Any:
     """Bind a value to a new variable."""
-def equal(x1: _Any, x2: _Any) -> _Any:
+def equal(*operands: _Any, **named: _Any) -> _Any:
     """x1 == x2."""
 def erf(x: _Any) -> _Any:
     """The error function."""
@@ -222,9 +222,9 @@ def flip(data: _Any, axis: _Any) -> _Any:
     """Reverse the order along an axis."""
 def floor(x: _Any) -> _Any:
     """Round down."""
-def floor_divide(x1: _Any, x2: _Any) -> _Any:
+def floor_divide(*operands: _Any, **named: _Any) -> _Any:
     """The quotient, rounded down."""
-def floor_mod(x1: _Any, x2: _Any) -> _Any:
+def floor_mod(*operands: _Any, **named: _Any) -> _Any:
     """The remainder with the sign of x2, like NumPy's mod."""
 def full(shape: _Any, fill_value: _Any, dtype: _Any = None) -> _Any:
     """A tensor that has `fill_value` everywhere."""
@@ -259,9 +259,9 @@ class _grad_namespace:
         """The gradient of `take` with respect to its source."""
 grad: _grad_namespace
 """The namespace R.grad."""
-def greater(x1: _Any, x2: _Any) -> _Any:
+def greater(*operands: _Any, **named: _Any) -> _Any:
     """x1 > x2."""
-def greater_equal(x1: _Any, x2: _Any) -> _Any:
+def greater_equal(*operands: _Any, **named: _Any) -> _Any:
     """x1 >= x2."""
 def hamming_window(window_size: _Any, periodic: _Any, alpha: _Any, beta: _Any, dtype: _Any) -> _Any:
     """alpha - beta * cos(2 pi i / n), where n is `window_size` if `periodic` and one less if not."""
@@ -315,25 +315,25 @@ def isnan(x: _Any) -> _Any:
     """Whether x is NaN."""
 def layout_transform(x: _Any, index_map: _Any, *args: _Any, **keywords: _Any) -> _Any:
     """Move each element to where `index_map` sends it."""
-def left_shift(x1: _Any, x2: _Any) -> _Any:
+def left_shift(*operands: _Any, **named: _Any) -> _Any:
     """x1 << x2."""
-def less(x1: _Any, x2: _Any) -> _Any:
+def less(*operands: _Any, **named: _Any) -> _Any:
     """x1 < x2."""
-def less_equal(x1: _Any, x2: _Any) -> _Any:
+def less_equal(*operands: _Any, **named: _Any) -> _Any:
     """x1 <= x2."""
 def linear(data: _Any, weight: _Any, bias: _Any = None, out_dtype: _Any = None) -> _Any:
     """Short for `R.matmul(data, R.permute_dims(weight)) + bias`."""
 def log(x: _Any) -> _Any:
     """The natural logarithm."""
-def log_add_exp(x1: _Any, x2: _Any) -> _Any:
+def log_add_exp(*operands: _Any, **named: _Any) -> _Any:
     """log(exp(x1) + exp(x2)), without overflow."""
-def logical_and(x1: _Any, x2: _Any) -> _Any:
+def logical_and(*operands: _Any, **named: _Any) -> _Any:
     """Whether both are nonzero."""
 def logical_not(x: _Any) -> _Any:
     """Whether x is zero."""
-def logical_or(x1: _Any, x2: _Any) -> _Any:
+def logical_or(*operands: _Any, **named: _Any) -> _Any:
     """Whether either is nonzero."""
-def logical_xor(x1: _Any, x2: _Any) -> _Any:
+def logical_xor(*operands: _Any, **named: _Any) -> _Any:
     """Whether exactly one is nonzero."""
 @_overload
 def macro(definition: _Callable[..., _Any], /, *, hygienic: _Any = True) -> _Callable[..., _Any]:
@@ -349,7 +349,7 @@ def matmul(x1: _Any, x2: _Any, out_dtype: _Any = None) -> _Any:
     """The matrix product, with batch dimensions broadcast as in NumPy."""
 def max(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
     """The largest element, or NaN if there is one, along some axes; by default, all."""
-def maximum(x1: _Any, x2: _Any) -> _Any:
+def maximum(*operands: _Any, **named: _Any) -> _Any:
     """The larger one, or NaN if either is NaN."""
 def mean(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
     """The mean along some axes; by default, all."""
@@ -376,13 +376,13 @@ def metal(dev_id: _Any = 0, _kind: _Any = 'metal') -> _Any:
     """`R.metal`, as in TVM."""
 def min(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
     """The smallest element, or NaN if there is one, along some axes; by default, all."""
-def minimum(x1: _Any, x2: _Any) -> _Any:
+def minimum(*operands: _Any, **named: _Any) -> _Any:
     """The smaller one, or NaN if either is NaN."""
-def mod(x1: _Any, x2: _Any) -> _Any:
+def mod(*operands: _Any, **named: _Any) -> _Any:
     """The remainder with the sign of x1, like NumPy's fmod."""
 def multinomial_from_uniform(prob: _Any, uniform_sample: _Any, sample_indices: _Any, dtype: _Any = 'int64') -> _Any:
     """For each sample, where the running sum of its row of `prob` first exceeds it."""
-def multiply(x1: _Any, x2: _Any) -> _Any:
+def multiply(*operands: _Any, **named: _Any) -> _Any:
     """The product."""
 def negative(x: _Any) -> _Any:
     """-x."""
@@ -471,7 +471,7 @@ nn: _nn_namespace
 """The namespace R.nn."""
 def nonzero(x: _Any) -> _Any:
     """The coordinates of the nonzero elements: a row for each axis, and a column for each element."""
-def not_equal(x1: _Any, x2: _Any) -> _Any:
+def not_equal(*operands: _Any, **named: _Any) -> _Any:
     """x1 != x2."""
 def null_value() -> _Any:
     """The value that stands for no object."""
@@ -489,7 +489,7 @@ def output(*variables: _Any) -> _Any:
     """The variables that leave a dataflow block."""
 def permute_dims(x: _Any, axes: _Any = None) -> _Any:
     """Reorder the axes; by default, reverse them."""
-def power(x1: _Any, x2: _Any) -> _Any:
+def power(*operands: _Any, **named: _Any) -> _Any:
     """x1 to the power of x2."""
 def prim_value(value: _Any, dtype: _Any = None) -> _Any:
     """A scalar, as opposed to a tensor."""
@@ -505,7 +505,7 @@ def reshape(x: _Any, shape: _Any) -> _Any:
     """The same elements in another shape, in which 0 keeps an extent and -1 stands for what is left."""
 def reverse_sequence(data: _Any, seq_lengths: _Any, seq_axis: _Any = 1, batch_axis: _Any = 0) -> _Any:
     """Reverse the first `seq_lengths[b]` elements along `seq_axis`, for each b along `batch_axis`."""
-def right_shift(x1: _Any, x2: _Any) -> _Any:
+def right_shift(*operands: _Any, **named: _Any) -> _Any:
     """x1 >> x2, keeping the sign."""
 def rocm(dev_id: _Any = 0, _kind: _Any = 'rocm') -> _Any:
     """`R.rocm`, as in TVM."""
@@ -553,7 +553,7 @@ def str(value: _Any) -> _Any:
     """`R.str`, as in TVM."""
 def strided_slice(x: _Any, axes: _Any, begin: _Any, end: _Any, strides: _Any = None, assume_inbound: _Any = False) -> _Any:
     """`x[begin:end:stride]` along some axes. With `assume_inbound`, positions outside `x` are an error."""
-def subtract(x1: _Any, x2: _Any) -> _Any:
+def subtract(*operands: _Any, **named: _Any) -> _Any:
     """The difference."""
 def sum(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any:
     """The sum along some axes; by default, all."""

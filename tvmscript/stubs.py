@@ -35,8 +35,8 @@ _VECTORS = [f"{element}x{lanes}" for element in (*_INTEGERS, *FLOATS) for lanes 
 
 
 def _parameters(builtin: Builtin, is_options: bool = False) -> str:
-    parts: list[str] = ["*"] * is_options
     parameters = list(signature_of(builtin).parameters.values())
+    parts: list[str] = ["*"] if is_options and parameters else []
     for before, parameter in zip([None, *parameters], parameters):
         kind, default = parameter.kind, parameter.default
         if before and before.kind is Parameter.POSITIONAL_ONLY and kind is not before.kind:

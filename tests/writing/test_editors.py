@@ -1,3 +1,4 @@
+import ast
 import json
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_stubs_are_current(request):
     for name, text in stubs.generated().items():
+        ast.parse(text)
         if request.config.getoption("refresh"):
             (stubs.FOLDER / name).write_text(text, encoding="utf-8")
         assert (stubs.FOLDER / name).read_text(encoding="utf-8") == text, "run `python -m tvmscript.stubs`"
