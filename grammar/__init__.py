@@ -39,7 +39,7 @@ def read_source(
         return reader.scripts, [*reading.diagnostics, *error.diagnostics]
     scripts = reader.scripts
     if release is None and reading.release.is_earlier and any(script.diagnostics for script in scripts):
-        # What TVM printed was valid in the release that printed it.
+        # It may have been valid in its day.
         with suppress(ScriptError):
             if older := more_lenient(Span(source, 0, len(source.text)), reading.parser, reading.release):
                 again, diagnostics = read_source(source, older.name, check)

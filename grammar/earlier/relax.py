@@ -17,6 +17,7 @@ from tvmscript.nodes.arithmetic import as_scalar
 from tvmscript.ops import Operator, find_operator
 from tvmscript.ops.parameters import as_ints, as_tuple
 from tvmscript.ops.values import as_prim_type, as_shape, as_type, as_value, elements_of
+from tvmscript.releases import FORMER_ATTRIBUTES
 from tvmscript.releases.kernels import trailing_scalars
 
 
@@ -68,9 +69,8 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
             args = [args[0], keywords.pop("offset"), args[1]]
         if release.boxed_scalars and name.startswith(("call_tir", "dist.call_tir")):
             args, keywords = _with_scalars(name, list(args), dict(keywords))
-        lost = {
-            key: keywords.pop(key) for key in _FORMER_KEYS.get(name, ()) if release.buffer_variants and key in keywords
-        }
+        former_keys = [key for key in keywords if release.buffer_variants and (name, key) in FORMER_ATTRIBUTES]
+        lost = {key: keywords.pop(key) for key in former_keys}
         call = super().call_operator(operator, args, keywords)
         if kept := {key: as_ints(value) for key, value in lost.items() if value}:
             return call.replace(attrs={**(call.attrs or {}), **kept})
@@ -83,9 +83,6 @@ def _only_hides_strings(annotation: ir.Type | None, value: Any) -> bool:
         return False
     ty = value.ty if isinstance(value, ir.Expr | Cast) else as_value(value).ty
     return ir.same(annotation, ir.rewrite(ty, lambda part: ir.ANY if isinstance(part, ir.StringType) else None))
-
-
-_FORMER_KEYS = {"layout_transform": ("axis_separators", "input_axis_separators")}
 
 
 def _padding(data: Any, *rest: Any, **keywords: Any) -> dict[str, Any]:

@@ -8,12 +8,9 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic, ScriptError
 from tvmscript.nodes import layouts
 from tvmscript.nodes.arithmetic import is_constant
-from tvmscript.releases import RELEASES, Release
+from tvmscript.releases import FORMER_ATTRIBUTES, RELEASES, Release
 
 _GONE = frozenset().union(*[release.had for release in RELEASES.values()])
-_FORMER_ATTRIBUTES = {
-    (op, key) for release in RELEASES.values() for op, keys in release.former_attributes.items() for key in keys
-}
 
 
 def _is_absent(member: str, release: Release) -> bool:
@@ -32,7 +29,7 @@ def _in_call(call: ir.Call, release: Release) -> str | None:
         return f"operand {position + 1} of R.{op}"
     fixed = release.fixed_attributes.get(op, {})
     for key, value in (call.attrs or {}).items():
-        is_lost = (op, key) in _FORMER_ATTRIBUTES and key not in release.former_attributes.get(op, {})
+        is_lost = (op, key) in FORMER_ATTRIBUTES and key not in release.former_attributes.get(op, {})
         is_void = value == "void" and key.endswith("dtype") and release.void_is_unset
         is_scoped = key == "memory_scope" and value != "global" and release.unscoped_devices
         if is_lost or is_void or is_scoped or fixed.get(key, value) != value:

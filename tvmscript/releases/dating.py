@@ -148,9 +148,9 @@ def _contradiction(found: list[Found]) -> ScriptError:
 
 
 def more_lenient(span: Span, tokens: Mapping[str, Any], release: Release) -> Release | None:
-    """For text under a printer's header: the newest release that fits it too, and checks less than `release` does."""
+    """The newest release that fits too and checks less than `release`, for text that is printed or looks that old."""
     lenient = next(name for name, other in RELEASES.items() if other.loosely_checked)
-    if release.loosely_checked or not _Text(span, tuple).header:
+    if release.loosely_checked or not (_Text(span, tuple).header or ".var" in tokens or ".realize" in tokens):
         return None
     older = date([span], tokens, newest=lenient)
     return older if older.loosely_checked else None

@@ -130,6 +130,9 @@ def _accumulated() -> dict[str, Release]:
 RELEASES = _accumulated()
 NEWEST = next(iter(RELEASES.values()))
 PRINTED = [name for name, release in RELEASES.items() if release.is_printed]
+FORMER_ATTRIBUTES = {
+    (op, key) for release in RELEASES.values() for op, keys in release.former_attributes.items() for key in keys
+}
 
 
 def release_named(name: str | None) -> Release:
