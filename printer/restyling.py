@@ -87,11 +87,13 @@ class _Brackets:
 class _Line:
     """Finds the edits that make one line fit, in the order of their places."""
 
+    value_start: int | None
+
     def __init__(self, text: str, start: int, end: int, width: int, step: int) -> None:
         self.text, self.start, self.end, self.width, self.step = text, start, end, width, step
         self.edits: list[_Edit] = []
         self.top = _Brackets(start)
-        self.value_start: int | None = keyword.end() if (keyword := _KEYWORD.match(text, start)) else None
+        self.value_start = keyword.end() if (keyword := _KEYWORD.match(text, start)) else None
         opened = [self.top]
         for token in _TOKENS.finditer(text, start, end):
             piece, position = token[0], token.start()
