@@ -9,13 +9,15 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Diagnostic, Mistake, NeedsRunning, Span
+from tvmscript.errors import Diagnostic, Mistake, NeedsRunning, ScriptError, Span
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.blame import blamed
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.parser import locate
 from tvmscript.grammar.values import FAILED, AlreadyReported, Builtin, Namespace, Scope
 from tvmscript.ops.values import as_type
+from tvmscript.releases import steps_between
+from tvmscript.releases.dating import date
 
 _MAX_DIAGNOSTICS = 50
 _MAX_MACRO_DEPTH = 200
@@ -152,9 +154,21 @@ class Reader(Evaluator):
             if span
         ]
         related = (*mistake.related, *calls)
+        if " has no parameter " in mistake.message or " has no member " in mistake.message:
+            mistake.hint = self._older_spelling(statement) or mistake.hint
         self.record(
             Diagnostic(mistake.message, place, mistake.hint, "error", related, isinstance(mistake, NeedsRunning))
         )
+
+    def _older_spelling(self, statement: s.Statement) -> str | None:
+        with suppress(ScriptError):
+            last, read_as = date([statement.span], self.reading.parser), self.reading.release
+            if steps_between(last, read_as) > 0:
+                return (
+                    f"this is the spelling of TVM {last.name} and earlier, but the text is read as {read_as.name}; "
+                    "`tvmscript upgrade` rewrites it"
+                )
+        return None
 
     def record(self, *diagnostics: Diagnostic) -> None:
         recorded = self.reading.diagnostics
