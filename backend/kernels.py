@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import Argument, Context, KernelEntry, PackedCallback
@@ -18,12 +18,10 @@ from tvmscript.backend.llvm.emitter import Failure
 from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.unit import Unit, result_type
 from tvmscript.backend.passes import is_finalized
+from tvmscript.backend.passes.work import is_brief
 from tvmscript.errors import Diagnostic, RunError
 
 PackedLookup = Callable[[str], Callable[..., Any] | None]
-
-# By this many calls, compiling the native caller is about to pay for itself.
-_CALLS_BEFORE_NATIVE = 8
 
 
 class _Code:
@@ -56,6 +54,9 @@ class Kernel:
     `packed` finds the functions that `T.call_packed` names. Without `optimize`, loops run exactly as written.
     """
 
+    # As a slot, `__call__` is each kernel's own builtin, and a call makes no Python frame.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+
     def __init__(
         self,
         function: ir.PrimFunc,
@@ -70,11 +71,16 @@ class Kernel:
         self._code, self._position = _compiled or (_Code([function], module, optimize), 0)
         self._signature = Signature(function)
         self._result = result_type(function)
-        self._calls = 0
-        self._call: Callable[..., Any] = self._counted
+        self.trusted: Callable[..., Any] = self._checked
+        """The same call as a builtin, for those who make it often."""
+        if not self._result and not self._code.packed_calls:
+            address = self._code.addresses[self._position]
+            self.trusted = native_caller(self._signature, address, is_brief(function), self._checked, self._raise_from)
+        setattr(self, "__call__", self.trusted)  # noqa: B010
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self._call(*arguments)
+    if TYPE_CHECKING:
+
+        def __call__(self, *arguments: Any) -> Any: ...
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join([param.name for param in self.function.params])})>"
@@ -84,19 +90,6 @@ class Kernel:
         functions = self._code.module.functions if self._code.module else {}
         names = [name for name, function in functions.items() if function is self.function]
         return str((self.function.attrs or {}).get("global_symbol") or (names[0] if names else "main"))
-
-    @cached_property
-    def trusted(self) -> Callable[..., Any]:
-        """The cheapest way to call: native code that checks plain NumPy arrays, and leaves all else to `__call__`."""
-        if self._result or self._code.packed_calls:
-            return self._checked
-        return native_caller(self._signature, self._code.addresses[self._position], self._checked, self._raise_from)
-
-    def _counted(self, *arguments: Any) -> Any:
-        self._calls += 1
-        if self._calls >= _CALLS_BEFORE_NATIVE:
-            self._call = self.trusted
-        return self._checked(*arguments)
 
     @cached_property
     def _in_order(self) -> _Code:

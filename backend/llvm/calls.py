@@ -231,8 +231,14 @@ def _view_for(e: Emitter, param: Any, arg: Any, scalars: dict[Any, ir.Expr]) -> 
     raise e.refusal(f"a pointer does not tell the symbolic shape of `{param.name}`", "pass the buffer itself")
 
 
+def _refuse_if_concurrent(e: Emitter, name: str) -> None:
+    if e.parent or e.lanes > 1:
+        raise e.refusal(f"a finalised function cannot call `{name}` from a parallel or vectorised loop")
+
+
 def call_function(e: Emitter, name: str, args: Sequence[ir.Expr], ty: Any) -> Any:
     b, callee = e.b, e.unit.module.functions.get(name)
+    _refuse_if_concurrent(e, name)
     if not isinstance(callee, ir.PrimFunc):
         raise e.refusal(f"`{name}` is not a PrimFunc of this module")
     if len(args) != len(callee.params):
@@ -261,6 +267,7 @@ def call_function(e: Emitter, name: str, args: Sequence[ir.Expr], ty: Any) -> An
 
 def call_packed(e: Emitter, name: str, args: Sequence[ir.Expr], ty: Any) -> Value:
     b, frame = e.b, e.slot(I64, ARGUMENT_WORDS * max(1, len(args)))
+    _refuse_if_concurrent(e, name)
     kinds: list[Any] = []
     for position, arg in enumerate(args):
         if isinstance(arg, ir.StringImm):

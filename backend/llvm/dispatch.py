@@ -25,11 +25,12 @@ from tvmscript.nodes.arithmetic import integer_range
 _METH_FASTCALL = 0x80
 _MAX_ARGUMENTS = 256
 
-# The table is the kernel, the number of parameters, the fallback and the function that raises; then for each parameter
-# its Python type and four words. An array's are dtype, rank, flags and item size; an integer's are its bounds.
+# The table is the kernel, the number of parameters, the fallback, the function that raises, and whether the kernel is
+# too brief to release the interpreter for; then for each parameter its Python type and four words.
+# An array's are dtype, rank, flags and item size; an integer's are its bounds.
 _SOURCE = f"""
 %Parameter = type {{ptr, i64, i64, i64, i64}}
-%Table = type {{ptr, i64, ptr, ptr, [0 x %Parameter]}}
+%Table = type {{ptr, i64, ptr, ptr, i64, [0 x %Parameter]}}
 %Argument = type {{i64, ptr, i64, i64}}
 @PyLong_Type = external global i8
 @PyFloat_Type = external global i8
@@ -39,10 +40,10 @@ declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare double @PyFloat_AsDouble(ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
-declare ptr @Py_BuildValue(ptr, ...)
+declare void @Py_IncRef(ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
-@formats = private constant [2 x i8] c"L\\00"
+@format = private constant [2 x i8] c"L\\00"
 
 define ptr @call_kernel(ptr %self, ptr %objects, i64 %count) {{
 start:
@@ -60,7 +61,7 @@ next:
   %all = icmp eq i64 %i, %count
   br i1 %all, label %run, label %take
 take:
-  %row.at = getelementptr %Table, ptr %table, i64 0, i32 4, i64 %i
+  %row.at = getelementptr %Table, ptr %table, i64 0, i32 5, i64 %i
   %row = load %Parameter, ptr %row.at
   %wanted = extractvalue %Parameter %row, 0
   %first = extractvalue %Parameter %row, 1
@@ -161,17 +162,29 @@ taken:
 run:
   store [{abi.Context.values.offset // 8} x i64] zeroinitializer, ptr %context
   %kernel = extractvalue {{ptr, i64, ptr, ptr}} %head, 0
+  %brief.at = getelementptr %Table, ptr %table, i64 0, i32 4
+  %brief = load i64, ptr %brief.at
+  %is.long = icmp eq i64 %brief, 0
+  br i1 %is.long, label %long, label %short
+short:
+  %short.status = call i32 %kernel(ptr %context, ptr %frame)
+  br label %ran
+long:
   %thread = call ptr @PyEval_SaveThread()
-  %status = call i32 %kernel(ptr %context, ptr %frame)
+  %long.status = call i32 %kernel(ptr %context, ptr %frame)
   call void @PyEval_RestoreThread(ptr %thread)
+  br label %ran
+ran:
+  %status = phi i32 [%short.status, %short], [%long.status, %long]
   %fine = icmp eq i32 %status, 0
   br i1 %fine, label %done, label %failed
 done:
-  %none = call ptr (ptr, ...) @Py_BuildValue(ptr getelementptr (i8, ptr @formats, i64 1))
+  %none = call ptr @PyTuple_GetItem(ptr %self, i64 1)
+  call void @Py_IncRef(ptr %none)
   ret ptr %none
 failed:
   %raiser = extractvalue {{ptr, i64, ptr, ptr}} %head, 3
-  %raised = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %raiser, ptr @formats, ptr %context)
+  %raised = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %raiser, ptr @format, ptr %context)
   ret ptr %raised
 fallback:
   %python = extractvalue {{ptr, i64, ptr, ptr}} %head, 2
@@ -199,7 +212,7 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 
 @cache
 def _method() -> _MethodDef:
-    code = target.load(_SOURCE, target.Effort.NONE, ["call_kernel"])
+    code = target.load(_SOURCE, target.Effort.LIGHT, ["call_kernel"])
     method = _MethodDef(b"kernel", code["call_kernel"], _METH_FASTCALL, None)
     # Builtins point at both without owning them, and may outlive this module.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((code, method)))
@@ -207,10 +220,10 @@ def _method() -> _MethodDef:
 
 
 def native_caller(
-    signature: Signature, kernel: int, fallback: Callable[..., Any], raise_from: Callable[[int], None]
+    signature: Signature, kernel: int, is_brief: bool, fallback: Callable[..., Any], raise_from: Callable[[int], None]
 ) -> Callable[..., Any]:
     """A builtin that calls the kernel at an address. If that fails, `raise_from` gets the address of its context."""
-    table = [kernel, len(signature.params), id(fallback), id(raise_from)]
+    table = [kernel, len(signature.params), id(fallback), id(raise_from), is_brief]
     for param in signature.params:
         if isinstance(param, ir.Buffer) and not param.strides and param.element.is_scalar:
             if param.dtype not in np.sctypeDict:
@@ -227,5 +240,5 @@ def native_caller(
             table += [id(int), max(low, -(1 << 63)), min(high, (1 << 63) - 1), 0, 0]
     if len(signature.params) > _MAX_ARGUMENTS:
         return fallback
-    state = (struct.pack(f"{len(table)}q", *table), fallback, raise_from)
+    state = (struct.pack(f"{len(table)}q", *table), None, fallback, raise_from)
     return _new_builtin(ctypes.addressof(_method()), state, None)  # type: ignore[no-any-return]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from typing import Any
 
 from llvmlite import ir as ll
 
@@ -10,12 +11,15 @@ from tvmscript import nodes as ir
 from tvmscript.backend.abi import CONTEXT_WORDS, Context, ParallelEnvironment
 from tvmscript.backend.llvm import memory
 from tvmscript.backend.llvm.emitter import Emitter
-from tvmscript.backend.llvm.values import I1, I8, I32, I64, POINTER, VOID, Value
+from tvmscript.backend.llvm.values import I1, I8, I32, I64, POINTER, VOID, Builder, Value
 from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK
+from tvmscript.backend.passes.ranges import times
 from tvmscript.nodes.polynomial import Terms
 
 LAUNCH = "tvmscript_parallel_launch"
 _TASK = ll.FunctionType(I32, [I32, POINTER, POINTER])
+_LAUNCH = ll.FunctionType(I32, [ll.PointerType(_TASK), POINTER, I32])
+_ALONE = "launch_alone"
 _MAX_TASKS = 1024
 
 
@@ -26,26 +30,33 @@ def parallel_loop(e: Emitter, loop: ir.For) -> None:
             break
         nest.append(inner)
     bounds = [(memory.settled(e, each.min), memory.settled(e, each.extent)) for each in nest]
-    count = reduce(b.mul, [b.intrinsic("smax", e.index(extent), I64(0)) for _, extent in bounds])
+    count = e.index(reduce(times, [e.ranges.extreme(ir.Max, extent, {}) for _, extent in bounds]))
     function = ll.Function(e.unit.code, _TASK, e.unit.code.get_unique_name("task"))
     function.linkage = "internal"
-    function.attributes.add("noinline")
+    function.attributes.add("nounwind")
     captured = _write_task(Emitter(e.unit, function, e.source, e), nest, bounds, count)
     closure = e.slot(I64, 1 + len(captured))
     for position, value in enumerate([e.context, *captured]):
         b.store(value, b.field(closure, position))
-    tasks = b.intrinsic("smin", count, I64(_MAX_TASKS))
+    tasks = b.trunc(b.intrinsic("smin", count, I64(_MAX_TASKS)), I32)
+    launch = b.load(e.unit.launcher(), typ=ll.PointerType(_LAUNCH))
     if isinstance(work := (loop.annotations or {}).get(WORK), ir.Expr):
-        tasks = b.select(b.icmp_unsigned("<", e.index(e.ranges.terms(work)), I64(PARALLEL_WORK)), I64(1), tasks)
-    with b.if_else(b.icmp_signed(">", tasks, I64(1))) as (together, alone):
-        with together:
-            launch = b.load(e.unit.launcher(), typ=ll.PointerType(ll.FunctionType(I32, [POINTER, POINTER, I32])))
-            b.call(launch, [function, closure, b.trunc(tasks, I32)])
-        with alone:
-            environment = e.slot(I64, 2)
-            b.store(I32(1), b.field(environment, ParallelEnvironment.num_task.offset // 8))
-            b.call(function, [I32(0), environment, closure])
-    e.pass_on_failure(b.trunc(b.load(e.context, typ=I64), I32))
+        is_brief = b.icmp_unsigned("<", e.index(e.ranges.terms(work)), I64(PARALLEL_WORK))
+        launch = b.select(is_brief, _launch_alone(e.unit.code), launch)
+    e.pass_on_failure(b.call(launch, [function, closure, tasks]))
+
+
+def _launch_alone(code: Any) -> Value:
+    """A launch function that runs all the work as one task, in the thread that calls it."""
+    if _ALONE not in code.globals:
+        function = ll.Function(code, _LAUNCH, _ALONE)
+        function.linkage = "internal"
+        function.attributes.add("nounwind")
+        b, (task, closure, _) = Builder(function.append_basic_block()), function.args
+        environment = ll.GlobalVariable(code, ty := ll.LiteralStructType([POINTER, I32]), "one_task")
+        environment.initializer, environment.global_constant, environment.linkage = ty([None, 1]), True, "private"
+        b.ret(b.call(task, [I32(0), environment, closure]))
+    return code.globals[_ALONE]
 
 
 def _write_task(e: Emitter, nest: list[ir.For], bounds: list[tuple[Terms, Terms]], count: Value) -> list[Value]:
@@ -53,9 +64,6 @@ def _write_task(e: Emitter, nest: list[ir.For], bounds: list[tuple[Terms, Terms]
     b, (task, environment, e.closure) = e.b, e.function.args
     e.context = e.slot(I64, CONTEXT_WORDS)
     shared = b.load(e.closure, typ=POINTER)
-    for field in (Context.depth, Context.call_packed):
-        b.store(b.load(b.field(shared, field.offset // 8), typ=I64), b.field(e.context, field.offset // 8))
-    b.store(I64(0), e.context)
     task, count = b.zext(task, I64), e.own(count)
     tasks = b.zext(b.load(b.field(environment, ParallelEnvironment.num_task.offset // 8), typ=I32), I64)
     first, stop = [b.udiv(b.mul(count, share), tasks) for share in (task, b.add(task, I64(1)))]

@@ -50,10 +50,10 @@ def vector_registers() -> tuple[int, int]:
 
 
 @cache
-def _machine(optimizing: bool) -> Any:
+def _machine(effort: Effort) -> Any:
     features = _features().flatten()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(llvm.get_host_cpu_name(), features, 2 * optimizing, "pic", "small")
+    return target.create_target_machine(llvm.get_host_cpu_name(), features, int(effort), "pic", "small")
 
 
 @cache
@@ -65,7 +65,7 @@ def _jit() -> Any:
 def translate(texts: list[str], effort: Effort, kind: str = "object") -> bytes:
     """Modules of LLVM IR, linked and optimised, as "llvm", "asm" or "object"."""
     with _lock:
-        machine = _machine(effort > Effort.NONE)
+        machine = _machine(effort)
         with llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
             for text in texts[1:]:
                 module.link_in(llvm.parse_assembly(text, context))

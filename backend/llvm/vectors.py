@@ -46,16 +46,15 @@ def vector_loop(e: Emitter, loop: ir.For) -> None:
             with b.if_then(b.icmp_signed("<", first, stop)):
                 iteration(first, first_lanes(e, b.sub(stop, first), lanes))
         else:
-            is_whole = not e.ranges.divide(ir.FloorMod, extent, number(lanes))
+            left_over = e.ranges.divide(ir.FloorMod, extent, number(lanes))
             # Where masks cost nothing, one copy of the body compiles sooner and runs as fast.
-            if is_whole or updates or not target.has_mask_registers():
-                whole = b.mul(b.udiv(b.intrinsic("smax", b.sub(stop, first), I64(0)), I64(lanes)), I64(lanes))
-                rest = stop if is_whole else b.add(first, whole)
+            if not left_over or not target.has_mask_registers():
+                rest = e.index(plus(start, minus(extent, left_over)))
                 with e.counting(first, rest, I64(lanes), (size or 0) > lanes) as base:
                     iteration(base, None)
-                first = rest
-            if not is_whole:
-                with e.counting(first, stop, I64(lanes)) as base:
+                first = b.intrinsic("smax", first, rest) if left_over else rest
+            if left_over:
+                with e.counting(first, stop, I64(lanes), size is not None and size > 0) as base:
                     iteration(base, first_lanes(e, b.sub(stop, base), lanes))
         for statement, update in updates.items():
             slot, ty = e.known[statement][1].slot, update.term.ty

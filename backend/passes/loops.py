@@ -199,7 +199,7 @@ class _Scheduler:
         if cost >= scalar_cost(survey):
             return None
         lanes = register_lanes(survey)
-        is_light = total_work(loop.body) < 4 and trips(loop) >= 16 * lanes and lanes <= 16
+        is_light = total_work(loop.body) < 4 and getattr(loop.extent, "value", 0) >= 16 * lanes and lanes <= 16
         return _Choice((in_lanes(loop, lanes_for(loop, lanes * (4 if is_light else 1)), loop.body),), cost)
 
     def threaded(self, tiled: Tiled, cost: float, survey: Survey, may_thread: bool) -> _Choice:

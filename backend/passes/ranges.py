@@ -22,7 +22,7 @@ Interval = tuple[Any, Any]
 
 # Sizes count as this small when we ask whether an expression wraps, so `n * m` in an index is exact for any size.
 _USUAL_SIZE = 1024
-_PROOF_STEPS = 200
+_PROOF_STEPS = 120
 _MAX_PRODUCT_TERMS = 64
 _MAX_ALIAS_DEPTH = 4
 _INT64_RANGE = integer_range(ir.INT64)
@@ -92,6 +92,7 @@ class Ranges:
         self.variables: dict[ir.Var, Terms] = {}
         self._operations: dict[Any, Terms] = {}
         self._undo: list[Callable[[], Any]] = []
+        self._bound: set[int] = set()
         self._steps = 0
 
     @contextmanager
@@ -134,8 +135,11 @@ class Ranges:
             self.remember(self.variables, var, value)
             return None
         atom = self.declare(var, self.interval(value), self.interval(value, True))
-        self.assume(minus({(atom,): 1}, value))
-        self.assume(minus(value, {(atom,): 1}))
+        # A long chain of such atoms would use up every proof's steps.
+        if self._bound.isdisjoint(self.leaves(value)):
+            self.assume(minus({(atom,): 1}, value))
+            self.assume(minus(value, {(atom,): 1}))
+        self._bound.add(atom)
         return atom
 
     def is_pure(self, terms: Terms) -> bool:

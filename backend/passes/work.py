@@ -8,6 +8,7 @@ from tvmscript import nodes as ir
 
 UNKNOWN_EXTENT = 512
 _CALL_COST = 16
+_BRIEF = 5000
 
 
 def trips(loop: ir.For) -> int:
@@ -33,7 +34,7 @@ def total_work(body: ir.Body) -> int:
             work += UNKNOWN_EXTENT**2 * total_work(statement.body)
         elif isinstance(statement, ir.IfThenElse):
             work += total_work(statement.then_body + statement.else_body)
-        elif isinstance(statement, ir.AttrStmt):
+        elif isinstance(statement, ir.AttrStmt | ir.Block):
             work += total_work(statement.body)
         else:
             work += statement_cost(statement)
@@ -48,3 +49,17 @@ def scalar_work(body: ir.Body) -> int:
         if not any(isinstance(item, ir.For) and item.kind == "vectorized" for item in inside):
             work += total_work((statement,))
     return work
+
+
+def is_brief(function: ir.PrimFunc) -> bool:
+    """Whether a function surely ends within microseconds."""
+    count = 0
+    for item in ir.walk(function.body, lambda item: item.__class__ is not ir.BufferRegion):
+        count += 1
+        if isinstance(item, ir.While | ir.LaunchThread | ir.AllocBuffer) or count > _BRIEF:
+            return False
+        if isinstance(item, ir.For) and not isinstance(item.extent, ir.IntImm):
+            return False
+        if isinstance(item, ir.GlobalVar | ir.StringImm) or getattr(item, "alloc_buffers", ()):
+            return False
+    return total_work(function.body) < _BRIEF
