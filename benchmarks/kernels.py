@@ -189,7 +189,9 @@ def measure(workload: Workload, parse: Any, build: Any, wrap: Any) -> dict[str, 
 def measure_tvm(workload: Workload) -> dict[str, float]:
     import tvm
 
-    return measure(workload, tvm.script.from_source, lambda f: tvm.compile(f, target="llvm")["main"], tvm.runtime.tensor)
+    return measure(
+        workload, tvm.script.from_source, lambda f: tvm.compile(f, target="llvm")["main"], tvm.runtime.tensor
+    )
 
 
 def main() -> None:
@@ -218,7 +220,9 @@ def main() -> None:
         )
     for key in ("run", "first") if theirs.keys() & WORKLOADS.keys() else ():
         ratios = [theirs[name][key] / ours[name][key] for name in chosen if name in WORKLOADS]
-        print(f"{key}, unscheduled: {geometric_mean(ratios):.1f}x TVM's speed by geometric mean, {min(ratios):.1f}x at least")
+        print(
+            f"{key}, unscheduled: {geometric_mean(ratios):.1f}x TVM's speed by geometric mean, {min(ratios):.1f}x at least"
+        )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ def source(params, body, sizes="", result=""):
 
     def handle(match):
         name, dtype, shape = match.groups()
-        header.append(f'{name} = T.match_buffer({name}_, ({shape}{"," * bool(shape)}), "{SHORT_NAMES.get(dtype, dtype)}")')
+        header.append(
+            f'{name} = T.match_buffer({name}_, ({shape}{"," * bool(shape)}), "{SHORT_NAMES.get(dtype, dtype)}")'
+        )
         return f"{name}_: T.handle"
 
     params = re.sub(r"(\w+): (\w+)\[(.*?)\]", handle, params)
@@ -38,7 +40,9 @@ def elementwise(formula, result, **arrays):
     size = len(next(iter(arrays.values())))
     params = ", ".join(f"{name}: {array.dtype.name}[{size}]" for name, array in arrays.items())
     formula = re.sub(rf"(?<![\w.])({'|'.join(arrays)})\b", r"\1[i]", formula)
-    parsed = function(f"{params}, Out: {np.dtype(result).name}[{size}]", f"for i in range({size}):\n    Out[i] = {formula}")
+    parsed = function(
+        f"{params}, Out: {np.dtype(result).name}[{size}]", f"for i in range({size}):\n    Out[i] = {formula}"
+    )
     outputs = [np.zeros(size, result), np.zeros(size, result)]
     for optimize, output in zip((True, False), outputs):
         Kernel(parsed, optimize=optimize)(*arrays.values(), output)

@@ -12,7 +12,7 @@ from tvmscript.backend.abi import item_bytes
 from tvmscript.backend.llvm import calls, dtypes, mathematics, memory
 from tvmscript.backend.llvm.emitter import Emitter, Rule, emits
 from tvmscript.backend.llvm.expressions import branch, choose, picked_lanes
-from tvmscript.backend.llvm.values import I1, I32, I64, NULL, Value, element_of, lanes_of, literal, vector_of
+from tvmscript.backend.llvm.values import I1, I32, I64, NULL, Number, Value, element_of, lanes_of, literal, vector_of
 from tvmscript.backend.passes.blocks import WINDOW_INDEX
 from tvmscript.backend.passes.ranges import TRANSPARENT_CALLS, number, times
 from tvmscript.nodes.arithmetic import cast
@@ -50,8 +50,11 @@ def _float_function(e: Emitter, call: Any) -> Value:
     if call.ty.kind != "float" or len(call.args) != mathematics.C_LIBRARY.get(call.op, 1):
         raise e.refusal(f"`{call.op}` takes {mathematics.C_LIBRARY.get(call.op, 1)} floats")
     args = [_converted(e, arg, call.ty) for arg in call.args]
-    if call.op == "pow" and isinstance(call.args[1], ir.FloatImm) and call.args[1].value == 2:
+    exponent = call.args[1].value if call.op == "pow" and isinstance(call.args[1], ir.FloatImm) else None
+    if exponent == 2:
         return dtypes.rounded(e.b, e.b.fmul(args[0], args[0]), call.ty)
+    if exponent in (3, 4, 5, 6) and call.ty.bits <= 32:
+        return dtypes.rounded(e.b, mathematics.whole_power(Number(e.b, args[0]), int(exponent)).value, call.ty)
     return dtypes.rounded(e.b, mathematics.apply(e.b, call.op, args), call.ty)
 
 

@@ -7,13 +7,16 @@ that are not terms of a Taylor series are minimax fits on the interval where the
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import factorial, inf, log, nan
+from functools import partial, reduce
+from math import factorial, inf, log, nan, pi
 
 from tvmscript.backend.llvm.values import DOUBLE, FLOAT, I32, Builder, Number, Value, element_of, lanes_of
 
-# The first part of ln 2 is short, so that its product with an exponent is exact.
+# The first parts of ln 2 and pi are short, so that their products with small integers are exact.
 _LN2_SINGLE = (0.693359375, -2.1219444005469057e-4)
 _LN2_DOUBLE = (0.6931471803691238, 1.9082149292705877e-10)
+_PI = (3.1415926534682512, 1.2154201013012384e-10)
+_SINE = tuple([(-1) ** term / factorial(2 * term + 1) for term in range(7)])
 _EXP_SINGLE = (1.0, 1.0, 0.50000001, 0.166665187, 0.0416662053, 0.00836890842, 0.00139505218)
 _EXP_DOUBLE = tuple([1 / factorial(power) for power in range(14)])
 _TANH_NEAR_ZERO = (-0.333332839, 0.133314912, -0.0537434953, 0.020650579, -0.00571703656)
@@ -94,6 +97,29 @@ def _sigmoid(x: Number) -> Number:
     return small.unless(x > 0, 1) / (small + 1)
 
 
+def _sine(name: str, x: Number) -> Number:
+    """The sine or cosine of a float32, computed in float64. The C library reduces the rare huge argument."""
+    b, wide, shift = x.builder, x.converted("fpext", DOUBLE), 0.5 * (name == "cos")
+    rounder = 1.5 * 2.0**52
+    shifted = wide.call("fmuladd", 1 / pi, shift) + rounder
+    turns = shifted - rounder - shift
+    rest = turns.call("fmuladd", -_PI[1], turns.call("fmuladd", -_PI[0], wide))
+    value = ((_polynomial(rest * rest, _SINE) * rest).bits() ^ (shifted.bits() << 63)).as_float()
+    near, is_huge, before = value.converted("fptrunc", FLOAT), abs(x) > 1e5, b.block
+    near = near if shift else near.unless(x.compare("==", 0), x)
+    with b.if_then(b.any_lane(is_huge.value), likely=False):
+        far, inside = near.unless(is_huge, Number(b, call_library(b, name, [x.value]))), b.block
+    result = b.phi(x.value.type)
+    result.add_incoming(near.value, before)
+    result.add_incoming(far.value, inside)
+    return Number(b, result)
+
+
+def whole_power(x: Number, exponent: int) -> Number:
+    """A float32 to a small power. The product is made in float64, so it is rounded as the C library's is."""
+    return reduce(Number.__mul__, [x.converted("fpext", DOUBLE)] * exponent).converted("fptrunc", FLOAT)
+
+
 def _instruction(name: str) -> Callable[..., Number]:
     return lambda x, *others: x.call(name, *others)
 
@@ -107,7 +133,12 @@ _FORMULAS: dict[str, Callable[..., Number]] = {
     "sigmoid": _sigmoid,
     "exp10": lambda x: Number(x.builder, call_library(x.builder, "pow", [x.of(10.0), x.value])),
 }
-_SINGLE_FORMULAS: dict[str, Callable[..., Number]] = {"tanh": _tanh, "erf": _erf}
+_SINGLE_FORMULAS: dict[str, Callable[..., Number]] = {
+    "tanh": _tanh,
+    "erf": _erf,
+    "sin": partial(_sine, "sin"),
+    "cos": partial(_sine, "cos"),
+}
 
 C_LIBRARY = {
     **dict.fromkeys(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ from tvmscript.backend.llvm.values import (
     literal,
     vector_of,
 )
-from tvmscript.backend.passes.dependence import compact_strides, declared_strides
+from tvmscript.backend.passes.dependence import SHORT_STEPS, compact_strides, declared_strides
 from tvmscript.backend.passes.memory import FILLED
 from tvmscript.backend.passes.ranges import atoms_of, coefficient_of, minus, number, plus, times
 from tvmscript.nodes.polynomial import Terms, constant_of
@@ -55,10 +56,11 @@ class Cell(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where `lanes` values are: one after another from `address`, or one at each address of a vector."""
+    """Where `lanes` values are: `step` elements apart from `address` on, or one at each address of a vector."""
 
     address: Value
     lanes: int
+    step: int = 1
 
 
 def element_bytes(buffer: ir.Buffer) -> int:
@@ -225,7 +227,7 @@ def _at_least_zero(e: Emitter, size: Terms) -> Value:
     return e.index(size) if e.ranges.holds(size) else e.b.intrinsic("smax", e.index(size), I64(0))
 
 
-def locate(e: Emitter, buffer: ir.Buffer, view: View, index_exprs: tuple[ir.Expr, ...]) -> Place:
+def locate(e: Emitter, buffer: ir.Buffer, view: View, index_exprs: tuple[ir.Expr, ...], steps: Sequence[int]) -> Place:
     b, width, element = e.b, buffer.element.lanes, memory_type(buffer.element)
     if len(index_exprs) != len(view.shape):
         raise e.refusal(f"`{buffer.name}` has {len(view.shape)} dimensions, but {len(index_exprs)} indices are given")
@@ -242,9 +244,11 @@ def locate(e: Emitter, buffer: ir.Buffer, view: View, index_exprs: tuple[ir.Expr
     offset_in_lanes = times(offset, number(width))
     if not varying and (width == 1 or not index_exprs or index_exprs[-1].ty.is_scalar):
         return Place(b.offset(base, element, e.index(offset_in_lanes)), width)
-    if len(varying) == 1 and varying[0] in e.first_lanes and coefficient_of(offset, varying[0]) == number(1):
-        address = b.offset(base, element, e.index(offset_in_lanes, first_lane=True))
-        return Place(address, e.first_lanes[varying[0]][1] * width)
+    if len(varying) == 1 and varying[0] in e.first_lanes:
+        step = constant_of(coefficient_of(offset, varying[0])) or 0
+        if step == 1 or (step in steps and width == 1):
+            address = b.offset(base, element, e.index(offset_in_lanes, first_lane=True))
+            return Place(address, e.first_lanes[varying[0]][1] * width, step)
     offsets = e.index(offset_in_lanes)
     if width > 1:
         offsets = b.spread(offsets, index_exprs[-1].ty.lanes)
@@ -266,15 +270,42 @@ def load(e: Emitter, expr: ir.BufferLoad) -> Value:
     if isinstance(view, Cell):
         _check(e, buffer, [number(1)] * len(expr.indices), [e.ranges.terms(index) for index in expr.indices])
         return b.load(view.slot, typ=view.slot.allocated_type)
-    address, lanes = locate(e, buffer, view, expr.indices)
+    address, lanes, step = locate(e, buffer, view, expr.indices, SHORT_STEPS)
     ty = vector_of(memory_type(buffer.element), lanes)
-    if lanes_of(address) == 1 and (lanes == 1 or e.mask is None):
-        stored = b.load(address, typ=ty, align=1)
+    if step != 1:
+        stored = _load_with_step(e, address, ty, step)
+    elif lanes_of(address) == 1 and (lanes == 1 or e.mask is None):
+        stored = _tagged(e, b.load(address, typ=ty, align=1), view)
     else:
-        name = "masked.load" if lanes_of(address) == 1 else "masked.gather"
-        zeros = Written(ty, "zeroinitializer")
-        stored = b.intrinsic(name, address, _mask_for(e, lanes), zeros, result=ty, overloads=[ty, address.type])
+        stored = _load_under(e, address, ty, _mask_for(e, lanes))
     return b.spread(from_memory(b, stored, buffer.element), expr.ty.lanes)
+
+
+def _load_under(e: Emitter, address: Value, ty: Any, mask: Value) -> Value:
+    name = "masked.load" if lanes_of(address) == 1 else "masked.gather"
+    return e.b.intrinsic(name, address, mask, Written(ty, "zeroinitializer"), result=ty, overloads=[ty, address.type])
+
+
+def _load_with_step(e: Emitter, address: Value, ty: Any, step: int) -> Value:
+    """Load the whole stretch and pick from it, which is quicker than a gather."""
+    b, lanes, size = e.b, ty.count, ty.count * abs(step)
+    places = range(0, size, step) if step > 0 else range(size - 1, -1, step)
+    if step < 0:
+        address = b.offset(address, ty.element, I64(1 - size))
+    if e.mask is None:
+        mask = integers(I1, [int(min(places) <= place <= max(places)) for place in range(size)])
+    else:
+        picks = [places.index(place) if place in places else lanes for place in range(size)]
+        mask = b.shuffled(_mask_for(e, lanes), literal(e.mask.type, 0), integers(I32, picks))
+    stretch = _load_under(e, address, vector_of(ty.element, size), mask)
+    return b.shuffled(stretch, stretch, integers(I32, places))
+
+
+def _tagged(e: Emitter, access: Value, view: View) -> Value:
+    """Tell LLVM that different owners' memory is apart, so that it may keep a scalar in a register."""
+    if e.lanes == 1 and (tag := e.unit.alias_tag((e.parent or e).function, view.pointer.owner)):
+        access.set_metadata("tbaa", tag)
+    return access
 
 
 def store(e: Emitter, buffer: ir.Buffer, indices: tuple[ir.Expr, ...], value: Value) -> None:
@@ -282,14 +313,14 @@ def store(e: Emitter, buffer: ir.Buffer, indices: tuple[ir.Expr, ...], value: Va
     if isinstance(view, Cell):
         _check(e, buffer, [number(1)] * len(indices), [e.ranges.terms(index) for index in indices])
         return set_cell(e, view, value)
-    address, lanes = locate(e, buffer, view, indices)
+    address, lanes, _ = locate(e, buffer, view, indices, ())
     if lanes == 1 and lanes_of(value) > 1:
         address = b.spread(address, lanes := lanes_of(value))
     stored = b.spread(to_memory(b, value, buffer.element), lanes)
     if lanes_of(stored) != lanes:
         raise e.refusal(f"{lanes_of(stored)} lanes cannot be stored in {lanes} of `{buffer.name}`")
     if lanes_of(address) == 1 and (lanes == 1 or e.mask is None):
-        b.store(stored, address, align=1)
+        _tagged(e, b.store(stored, address, align=1), view)
     else:
         name = "masked.store" if lanes_of(address) == 1 else "masked.scatter"
         b.intrinsic(name, stored, address, _mask_for(e, lanes), result=VOID, overloads=[stored.type, address.type])

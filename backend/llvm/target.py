@@ -79,7 +79,10 @@ def translate(texts: list[str], effort: Effort, kind: str = "object") -> bytes:
 
 
 def _optimize(module: Any, machine: Any, effort: Effort) -> None:
-    with llvm.create_pipeline_tuning_options(2) as options, llvm.create_pass_builder(machine, options) as builder:
+    options = llvm.create_pipeline_tuning_options(2)
+    # What could be vectorised already is; LLVM would add only gathers, which are slower than scalars.
+    options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
+    with llvm.create_pass_builder(machine, options) as builder:
         passes = builder.getModulePassManager() if effort is Effort.FULL else llvm.create_new_module_pass_manager()
         with passes:
             if effort is Effort.LIGHT:

@@ -12,14 +12,14 @@ from tvmscript.backend.llvm.calls import PackedCall, is_number, take_arguments
 from tvmscript.backend.llvm.emitter import Emitter, Failure
 from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.target import Effort
-from tvmscript.backend.llvm.values import I32, POINTER
+from tvmscript.backend.llvm.values import I32, I64, POINTER
 from tvmscript.backend.passes import finalize_function
 from tvmscript.backend.passes.work import scalar_work, total_work
 from tvmscript.limits import deep_work
 
 _KERNEL = ll.FunctionType(I32, [POINTER, POINTER])
 _BRIEF_WORK = 64
-_HOT_SCALAR_WORK = 2_000
+_HOT_SCALAR_WORK = 500
 # LLVM's optimisers take time that grows faster than these.
 _LARGEST_OPTIMIZED = 8_000
 _DEEPEST_OPTIMIZED = 64
@@ -43,6 +43,7 @@ class Unit:
         self._effort = Effort.NONE
         self._largest = 0
         self._functions: dict[tuple[ir.PrimFunc, bool, bool], Any] = {}
+        self._tags: dict[Any, dict[Any, Any]] = {}
         self._results: dict[ir.PrimFunc, ir.PrimType | None] = {}
 
     def function(self, source: ir.PrimFunc, may_alias: bool = False, is_inner: bool = False) -> Any:
@@ -61,15 +62,29 @@ class Unit:
         e.may_alias = may_alias
         if is_inner:
             e.stack_left = _INNER_STACK_BYTES
+        is_scalar = scalar_work(e.source.body) > _HOT_SCALAR_WORK
+        # An inner function may be inlined twice, with its buffers swapped.
+        if is_scalar and not may_alias and not is_inner:
+            self._tags[e.function] = {}
         take_arguments(e, e.function.args[1], is_inner)
         e.body(e.source.body)
         e.finish()
         e.b.ret(e.status)
         self._largest = max(self._largest, sum([len(block.instructions) for block in e.function.blocks]))
-        if is_inner or scalar_work(e.source.body) > _HOT_SCALAR_WORK:
+        if is_inner or is_scalar:
             self._effort = Effort.FULL
         elif total_work(e.source.body) > _BRIEF_WORK:
             self._effort = max(self._effort, Effort.LIGHT)
+
+    def alias_tag(self, function: Any, owner: Any) -> Any:
+        """A type for LLVM's alias analysis that only the memory of `owner` has, if that helps and is true."""
+        if function not in self._tags:
+            return None
+        tags = self._tags[function]
+        if owner not in tags:
+            kind = self.code.add_metadata([f"owner{len(tags)}", self.code.add_metadata([function.name]), I64(0)])
+            tags[owner] = self.code.add_metadata([kind, kind, I64(0)])
+        return tags[owner]
 
     def result_type(self, function: ir.PrimFunc) -> ir.PrimType | None:
         if function not in self._results:

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import REDUCTION
-from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, shared_updates, statements_in
+from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, as_update, shared_updates, statements_in
 from tvmscript.backend.passes.ranges import Ranges, declare_parameters, number, times
 from tvmscript.backend.passes.tiling import (
     Tiled,
     Tiling,
+    blocked,
     in_lanes,
     lanes_for,
     nested,
@@ -35,6 +36,7 @@ _LEAST_WORK = 32
 _ENOUGH_TASKS = 32
 _COST_OF_COMBINING_LANES = 12
 _SERIAL_LATENCY = 3
+_FEW_ROWS = 24
 
 
 class _Choice(NamedTuple):
@@ -106,7 +108,9 @@ class _Scheduler:
             self.ranges.bind(statement.var, self.ranges.terms(cast(statement.value, statement.var.ty)))
         names = [name for name in statement.child_fields if name.endswith("body")]
         if not names:
-            return _Choice((statement,), _SERIAL_LATENCY + statement_cost(statement))
+            waits = isinstance(statement, ir.BufferStore) and as_update(statement) is not None
+            loads = sum([isinstance(item, ir.BufferLoad) for item in ir.walk(statement)])
+            return _Choice((statement,), _SERIAL_LATENCY * waits + loads + statement_cost(statement))
         repeats *= UNKNOWN_EXTENT if isinstance(statement, ir.While) else 1
         choices = {name: self.body(getattr(statement, name), repeats, may_thread) for name in names}
         changed = statement.replace(**{name: choice.body for name, choice in choices.items()})
@@ -142,13 +146,20 @@ class _Scheduler:
         if chain[0] not in free and not (best and best.row):
             return None
         has_tasks = prod(map(trips, free)) >= 4 and may_thread
-        plain = scalar_cost(survey)
-        if not best or costs[best] > plain / 8:
-            inner = self.inside(free, body, repeats, may_thread and not has_tasks)
-            if not best or inner.cost <= costs[best]:
-                body = reduce(lambda statements, _: statements[0].body, free, inner.body)  # type: ignore[attr-defined]
-                return self.threaded(Tiled(free, body), inner.cost, survey, has_tasks)
-        return self.threaded(best.apply(), costs[best], survey, may_thread)
+        # An operand that must be gathered into a panel pays only with enough rows, which a symbolic size may not give.
+        rows = best.row.extent if best and best.row and best.gathers and chain[0] in free else None
+        is_doubtful = rows is not None and not isinstance(rows, ir.IntImm)
+        tiled = best and self.threaded(best.apply(), costs[best], survey, may_thread)
+        if tiled and not is_doubtful and (tiled.cost <= scalar_cost(survey) / 8 or chain[0] not in free):
+            return tiled
+        inner = self.inside(free, body, repeats, may_thread and not has_tasks)
+        body = reduce(lambda statements, _: statements[0].body, free, inner.body)  # type: ignore[attr-defined]
+        plain = self.threaded(blocked(survey, free, body), inner.cost, survey, has_tasks)
+        if not tiled or plain.cost <= tiled.cost:
+            return plain
+        if rows is not None and is_doubtful:
+            return _Choice((ir.IfThenElse(rows < _FEW_ROWS, plain.body, tiled.body, loop.span),), tiled.cost)
+        return tiled
 
     def chain(self, loop: Any, survey: Survey) -> list[ir.For]:
         """The loops that are directly inside one another from `loop` on, and can be put in any order."""

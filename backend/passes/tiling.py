@@ -14,13 +14,24 @@ from tvmscript import nodes as ir
 from tvmscript.backend.abi import item_bytes
 from tvmscript.backend.llvm import target
 from tvmscript.backend.passes.blocks import REDUCTION
-from tvmscript.backend.passes.dependence import LANES, Access, Survey, as_update, declared_in, statements_in
+from tvmscript.backend.passes.dependence import (
+    LANES,
+    SHORT_STEPS,
+    Access,
+    Survey,
+    as_update,
+    declared_in,
+    statements_in,
+)
 from tvmscript.backend.passes.memory import FILLED
 from tvmscript.backend.passes.ranges import number
 from tvmscript.backend.passes.work import statement_cost, trips
 from tvmscript.nodes.arithmetic import TRUE, binary, cast, is_constant
+from tvmscript.nodes.polynomial import constant_of
 
-_GATHER_COST = 1.1
+_GATHER_COST = 2.5
+# More rows than this, a power of two apart, would push one another out of the cache.
+_GATHERED_ROWS = 8
 _MAX_ROWS = 8
 _CHUNK = 2048
 _STREAMED_ELEMENTS = 1 << 17
@@ -56,13 +67,22 @@ def scalar_cost(survey: Survey) -> float:
     return sum([weight(a) * (statement_cost(a.node) if a.writes else 1) for a in survey.accesses])
 
 
+def _pieces(survey: Survey, access: Access, loop: ir.For) -> int | None:
+    """The instructions that an access takes for a register's worth of `loop`; None if it is a gather or a scatter."""
+    stride = {} if access.buffer in survey.locals else survey.stride(access, loop.var)
+    step = None if stride is None else constant_of(stride)
+    if step in (0, 1):
+        return 1
+    return 1 + abs(step) if step in SHORT_STEPS and not access.writes else None
+
+
 def vector_cost(survey: Survey, loop: ir.For, shares: dict[Any, float] | None = None) -> float:
     """The cost of the nest with `loop` along the lanes. `shares` has the part that remains of some accesses."""
     share = ceil(trips(loop) / register_lanes(survey)) / max(1, trips(loop))
     cost = 0.0
     for access in survey.accesses:
-        is_even = access.buffer in survey.locals or survey.stride(access, loop.var) in ({}, number(1))
-        own = (share if is_even else max(share, _GATHER_COST)) * (shares or {}).get(access.node, 1)
+        pieces = _pieces(survey, access, loop)
+        own = (share * pieces if pieces else _GATHER_COST) * (shares or {}).get(access.node, 1)
         cost += weight(access) * (own + share * (statement_cost(access.node) if access.writes else 0))
     return cost
 
@@ -90,6 +110,19 @@ class Tiled(NamedTuple):
     inner: Sequence[ir.For] = ()
 
 
+def blocked(survey: Survey, loops: list[ir.For], body: ir.Body) -> Tiled:
+    """`loops` in small blocks if the last one strides through memory that another runs along, as in a transpose."""
+    last = loops[-1]
+    if prod(map(trips, loops)) >= _STREAMED_ELEMENTS // 8 and len(survey.counters) == len(loops):
+        for access in survey.accesses:
+            along = [loop for loop in loops[:-1] if survey.stride(access, loop.var) == number(1)]
+            if along and not _pieces(survey, access, last) and trips(last) > 4 * _GATHERED_ROWS:
+                (row_tiles, row), (tiles, column) = _tiles(along[0], 16), _tiles(last, _GATHERED_ROWS)
+                others = [loop for loop in loops[:-1] if loop is not along[0]]
+                return Tiled([*others, *row_tiles], nested([*tiles, row, column], body))
+    return Tiled(loops, body)
+
+
 class Tiling:
     """A way to run `body`, which is inside the independent `loops`, with `lane` as the vectorised one."""
 
@@ -107,6 +140,10 @@ class Tiling:
     def is_possible(self) -> bool:
         bounds = [(loop.min, loop.extent, loop.step) for loop in self.inner_loops]
         return trips(self.lane) > 1 and not self.survey.depends(bounds, self.lane.var)
+
+    @property
+    def gathers(self) -> bool:
+        return not all([_pieces(self.survey, a, self.lane) for a in self.repeated if a.buffer not in self.totals])
 
     def cost(self) -> float:
         shares: dict[Any, float] = {}
@@ -174,6 +211,7 @@ class Tiling:
         if (
             not self.row
             and is_long
+            and not self.gathers
             and all([isinstance(item, ir.For | ir.BufferStore) for item in statements_in(body)])
         ):
             # Nothing is loaded twice, so all that matters is to go through memory in long runs.
@@ -181,6 +219,8 @@ class Tiling:
             return Tiled([*self.others, *tiles], _sunk(lane, lanes, body))
         registers = target.vector_registers()[0] // 2 // max(1, len(self.totals))
         width = self._width(lanes, max(1, registers // 4))
+        if not self.row and self.gathers:
+            width = min(width, _GATHERED_ROWS)
         tiles, lane = _tiles(self.lane, width)
         if not self.row:
             return Tiled([*self.others, *tiles], (in_lanes(lane, width, self._with_totals(body)),))

@@ -11,12 +11,18 @@ from tvmscript.errors import ScriptError
 
 AWKWARD = 'a "b"; call void abort() %s'
 FUNCTIONS = {
-    "scale": ("X: f32[m, n], Y: f32[m, n], by: T.float32", "for i in T.parallel(m):\n    for j in range(n):\n        Y[i, j] = T.exp(X[i, j]) * by", "mn"),
+    "scale": (
+        "X: f32[m, n], Y: f32[m, n], by: T.float32",
+        "for i in T.parallel(m):\n    for j in range(n):\n        Y[i, j] = T.exp(X[i, j]) * by",
+        "mn",
+    ),
     "pick": ("X: int8[4], at: T.int32", "return X[at]", "", " -> T.int8"),
     "free": ("a: T.handle", 'A = T.match_buffer(a, (3,), "float64", strides=(s,))\nA[2] = T.float64(5)', "s"),
     AWKWARD: ("n: T.int32", f"assert n > 0, {AWKWARD!r}"),
 }
-MODULE = ir.IRModule({name: function(*parts).replace(attrs={"global_symbol": name}) for name, parts in FUNCTIONS.items()})
+MODULE = ir.IRModule(
+    {name: function(*parts).replace(attrs={"global_symbol": name}) for name, parts in FUNCTIONS.items()}
+)
 
 
 @pytest.fixture(scope="module")

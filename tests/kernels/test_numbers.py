@@ -119,6 +119,8 @@ def test_indices_that_wrap_do_so_as_in_numpy():
         ("log", "float32", np.log, 2),
         ("tanh", "float32", np.tanh, 2),
         ("erf", "float32", np.vectorize(math.erf), 2),
+        ("sin", "float32", np.sin, 1),
+        ("cos", "float32", np.cos, 1),
         ("sigmoid", "float32", lambda x: 1 / (1 + np.exp(-x)), 4),
         ("exp", "float64", np.exp, 2),
         ("log", "float64", np.log, 2),
@@ -127,7 +129,9 @@ def test_indices_that_wrap_do_so_as_in_numpy():
 def test_written_out_functions_keep_their_error_bounds(name, dtype, reference, ulps):
     generator = np.random.default_rng(0)
     anything = np.frombuffer(generator.bytes(1 << 18), dtype)
-    x = np.concatenate([anything, *[generator.uniform(-top, top, 50_000) for top in (1, 5, 110, 750)], SPECIAL], dtype=dtype)
+    x = np.concatenate(
+        [anything, *[generator.uniform(-top, top, 50_000) for top in (1, 5, 110, 750)], SPECIAL], dtype=dtype
+    )
     actual, exact = elementwise(f"T.{name}(a)", dtype, a=x), reference(x.astype("float64"))
     finite = np.isfinite(exact.astype(dtype))
     assert_same(actual[~finite], exact.astype(dtype)[~finite])
@@ -144,6 +148,11 @@ def test_other_functions():
     }
     for formula, expected in formulas.items():
         np.testing.assert_allclose(elementwise(formula, "float64", a=a), expected, rtol=1e-14)
+
+
+def test_small_whole_powers():
+    a = np.array([*SPECIAL, *np.linspace(-9, 9, 50)], "float32")
+    assert_same(elementwise("T.pow(a, 3.0)", "float32", a=a), (a.astype("float64") ** 3).astype("float32"))
 
 
 def test_bit_functions():

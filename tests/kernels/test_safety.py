@@ -27,7 +27,9 @@ def test_a_bad_index_names_buffer_index_shape_and_line(size, bad):
     places = np.zeros(size, "int32")
     places[-3] = bad
     for call in (run, run.trusted):
-        with pytest.raises(RunError, match=rf":8:9: error: index \[1, {bad}\] is out of range for `X` with shape \(2, 8\)"):
+        with pytest.raises(
+            RunError, match=rf":8:9: error: index \[1, {bad}\] is out of range for `X` with shape \(2, 8\)"
+        ):
             call(random(2, 8), places, np.zeros(size, "float32"))
 
 

@@ -27,7 +27,16 @@ class RandomNest:
 
     def index(self, counters):
         a, b = self.pick(counters), self.pick(counters)
-        unusual = [f"{a} + 1", f"{a} + {b}", f"{a} * 2", f"{a} // 3", f"{a} % 5", f"99 - {a}", "2", f"{a} % 4 * 8 + {b} % 8"]
+        unusual = [
+            f"{a} + 1",
+            f"{a} + {b}",
+            f"{a} * 2",
+            f"{a} // 3",
+            f"{a} % 5",
+            f"99 - {a}",
+            "2",
+            f"{a} % 4 * 8 + {b} % 8",
+        ]
         return a if self.chance() < 0.7 else self.pick([*unusual, f"T.max({a} - 2, 0)", f"A[{a}, 0] + 3", f"{a} - 1"])
 
     def element(self, buffers, counters):
@@ -46,7 +55,15 @@ class RandomNest:
         if not depth or self.chance() < 0.25:
             return self.element("AAAABBBBBBBBCD", counters) if self.chance() < 0.85 else self.pick(counters + scalars)
         a, b = self.value(counters, scalars, depth - 1), self.value(counters, scalars, depth - 1)
-        return self.pick([f"({a} + {b})", f"{a} * {b}", f"{a} * {b}", f"T.max({a}, {b})", f"T.if_then_else({self.condition(counters)}, {a}, {b})"])
+        return self.pick(
+            [
+                f"({a} + {b})",
+                f"{a} * {b}",
+                f"{a} * {b}",
+                f"T.max({a}, {b})",
+                f"T.if_then_else({self.condition(counters)}, {a}, {b})",
+            ]
+        )
 
     def loop(self, counters, level):
         self.names += 1
@@ -65,7 +82,9 @@ class RandomNest:
                 self.nest(counters, scalars, level + 1, 0)
             elif kind < 0.2:
                 self.names += 1
-                self.lines.append(f"{margin}t{self.names}{self.pick(['', ': T.let[T.int32]'])} = {self.value(counters, scalars)}")
+                self.lines.append(
+                    f"{margin}t{self.names}{self.pick(['', ': T.let[T.int32]'])} = {self.value(counters, scalars)}"
+                )
                 self.nest(counters, [*scalars, f"t{self.names}"], level, 0)
             elif kind < 0.55 and len(counters) < 3:
                 self.lines += [f"{margin}{place} = 0"] * (self.chance() < 0.6)
