@@ -9,6 +9,7 @@ import tvmscript
 from tvmscript import RunError, ScriptError
 from tvmscript import nodes as ir
 from tvmscript.backend import Pipeline, register_packed
+from tvmscript.backend.relax import machine
 
 CASES = Path(__file__).parents[1] / "cases"
 VECTOR = 'R.Tensor(("n",), "float32")'
@@ -71,6 +72,18 @@ def test_unknown_shapes_ranks_and_dtypes_are_specialised():
         np.testing.assert_array_equal(main(x, y), (x + y).sum(0))
     with pytest.raises(RunError, match=r"<script>:5:\d+: error: R.add: .*do not broadcast"):
         main(floats(1, 2), floats(1, 2, 3))
+
+
+def test_varying_shapes_soon_share_a_kernel(monkeypatch):
+    built, build = [], machine.legalize
+    monkeypatch.setattr(machine, "legalize", lambda node: built.append(node) or build(node))
+    main = main_of(function('x: R.Tensor("int32", ndim=2), y: R.Tensor("int32", ndim=1)', "return x * y"))
+    for n in range(3, 20):
+        x, y = np.ones((2, n), "int32"), np.arange(n, dtype="int32")
+        np.testing.assert_array_equal(main(x, y), x * y)
+    assert len(built) == 3
+    with pytest.raises(RunError, match="do not broadcast"):
+        main(x, y[1:])
 
 
 def test_a_size_that_depends_on_data():

@@ -113,7 +113,9 @@ def _given(options: Sequence[str], function: Runnable) -> dict[str, Any]:
             name, source = "", option
         value = _load(source)
         if name and isinstance(value, dict):
-            raise UsageError(f"{source} holds several arrays; give it without `{name}=`")
+            if len(value) != 1:
+                raise UsageError(f"{source} holds {len(value)} arrays; give it without `{name}=`")
+            (value,) = value.values()
         if name or isinstance(value, dict):
             given |= {name: value} if name else value
         else:
