@@ -16,6 +16,7 @@ class Renderer:
     def __init__(self, indent_spaces: int = 4) -> None:
         self.step = " " * indent_spaces
         self.lines: list[str] = []
+        self._marked: list[D.Doc] = []
 
     def render(self, doc: D.StmtDoc) -> str:
         self.statement(doc, "")
@@ -45,14 +46,22 @@ class Renderer:
 
     def binary(self, doc: D.BinaryDoc) -> str:
         # A long sum leans left; walking down that side keeps the time linear.
-        pieces, level = [], doc.precedence
+        pieces, openings, level = [], [], doc.precedence
         while True:
             pieces.append(f" {doc.symbol} {self.operand(doc.right, level + 1)}")
             left = doc.left
-            if not isinstance(left, D.BinaryDoc) or left.precedence != level or level == D.COMPARISON or left.paths:
+            if not isinstance(left, D.BinaryDoc) or left.precedence != level or level == D.COMPARISON:
                 pieces.append(self.operand(left, level + (level == D.COMPARISON)))
-                return "".join(reversed(pieces))
+                return "".join([*openings, *reversed(pieces)])
+            if left.paths:
+                openings.append(self._opening(left))
+                pieces.append("\x03")
             doc = left
+
+    def _opening(self, doc: D.Doc) -> str:
+        """The mark before a Doc that has paths, which only those given to a `PlacingRenderer` have."""
+        self._marked.append(doc)
+        return f"\x01{len(self._marked) - 1}\x02"
 
     def unparenthesized(self, doc: D.ExprDoc) -> str:
         return self.joined(doc.items) if isinstance(doc, D.TupleDoc) and len(doc.items) > 1 else self.text(doc)
@@ -157,14 +166,6 @@ class PlacingRenderer(Renderer):
     """Also finds places, by marking the text with characters that no literal holds, and taking them out at the end."""
 
     _MARKS = re.compile("\x01(\\d+)\x02( *)|\x03")
-
-    def __init__(self, indent_spaces: int = 4) -> None:
-        super().__init__(indent_spaces)
-        self._marked: list[D.Doc] = []
-
-    def _opening(self, doc: D.Doc) -> str:
-        self._marked.append(doc)
-        return f"\x01{len(self._marked) - 1}\x02"
 
     def _around(self, doc: D.Doc, text: str) -> str:
         return f"{self._opening(doc)}{text}\x03" if doc.paths else text

@@ -18,7 +18,7 @@ def numpy_dtype(dtype: str) -> np.dtype[Any]:
         scalar: type[np.generic] = getattr(ml_dtypes, dtype)
         return np.dtype(scalar)
     ty = prim_type(dtype)
-    if not ty.is_scalar or ty.bits not in (8, 16, 32, 64) or ty.kind == "handle":
+    if not ty.is_scalar or ty.bits not in (8, 16, 32, 64) or ty.kind == "handle" or dtype == "float8":
         raise Mistake(f"NumPy has no dtype {dtype}")
     return np.dtype(dtype)
 
