@@ -43,7 +43,7 @@ def read_source(
         with suppress(ScriptError):
             if older := more_lenient(Span(source, 0, len(source.text)), reading.parser, reading.release):
                 again, diagnostics = read_source(source, older.name, check)
-                if all(script.node for script in again):
+                if sum(not script.node for script in again) < sum(not script.node for script in scripts):
                     return again, diagnostics
     return scripts, reading.diagnostics
 
