@@ -26,6 +26,11 @@ def plain_type(ty: Any) -> ir.TensorType:
     return ty if ty.dims is not None else ty.replace(shape=dims_of(ty))  # type: ignore[no-any-return]
 
 
+def _is_worth_inlining(number: float) -> bool:
+    """Knowing a divisor or an exponent pays. Other constants are passed in, so that kernels can be shared."""
+    return isinstance(number, int) or number in (-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4)
+
+
 class Chain:
     """Calls of which each but the last feeds a later one.
 
@@ -52,7 +57,7 @@ class Chain:
         ty = local_type(expr.ty)
         if expr in self._inner:
             return "step", self._inner[expr]
-        if isinstance(expr, ir.Constant) and not expr.shape:
+        if isinstance(expr, ir.Constant) and not expr.shape and _is_worth_inlining(elements_of(expr)[0]):
             return "literal", constant(elements_of(expr)[0], ir.prim_type(expr.element))
         if isinstance(ty, ir.TensorType):
             return "tensor", self.tensors.setdefault(expr, len(self.tensors))
