@@ -101,7 +101,7 @@ class TracingDocsifier(IRDocsifier):
 
     def _path_of(self, value: Any, owner: Any, is_opened: bool = False) -> AccessPath | None:
         visit = self._visits[-1] if owner is None else self._visits[-1].descend_to(owner)
-        path = visit and visit.claim(value)
+        path = visit.claim(value) if visit else None
         if visit and path and is_opened and isinstance(value, tuple | dict):
             visit.handed_on[id(path)] = path
         return path

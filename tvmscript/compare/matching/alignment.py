@@ -204,7 +204,7 @@ def _formula(statement: Statement) -> Hashable:
     if statement.noun != "store":
         return statement
     nodes = ir.walk(statement.node.value, lambda node: not isinstance(node, ir.BufferLoad | ir.Var))
-    return tuple([(type(node), isinstance(node, ir.PrimCall) and str(node.op)) for node in nodes])
+    return tuple([(type(node).__name__, isinstance(node, ir.PrimCall) and str(node.op)) for node in nodes])
 
 
 def _family_and_place(statement: Statement) -> Hashable:

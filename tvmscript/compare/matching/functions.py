@@ -145,7 +145,7 @@ class FunctionMatch:
             return
         if type(a) is not type(b) and old.variable is not old.node and not self._are_outputs_implied(old, new):
             sites = (Site(side, s.path.attr("var"), s.variable, [s]) for side, s in ((self.old, old), (self.new, new)))
-            self.changes.append(Change("changed", "dataflow output", next(sites), next(sites), type(b)))
+            self.changes.append(Change("changed", "dataflow output", next(sites), next(sites), type(b).__name__))
         if not old.has_inferred_type:
             return
         if (a.ty, b.ty) not in self._agreeing_types:

@@ -126,7 +126,8 @@ class ModuleMatch:
                 if likeness >= _MIN_LIKENESS and type(self._olds[name].root.node) is type(self._news[other].root.node):
                     scored.append((-likeness, name, other))
         for _, name, other in sorted(scored):
-            if name not in self.renames and contents.pop(other, None):
+            if name not in self.renames and other in contents:
+                del contents[other]
                 self.renames[name] = other
 
     def _match(self, old: Outline, new: Outline) -> FunctionMatch:
@@ -141,7 +142,7 @@ class ModuleMatch:
         return self._match(old, new).signature_cause if old and new and _are_comparable(old, new) else None
 
     def _add(self, old: Outline | None, new: Outline | None) -> None:
-        old_site, new_site = (side and site_of(side, [side.root]) for side in (old, new))
+        old_site, new_site = (site_of(side, [side.root]) if side else None for side in (old, new))
         if not old or not new or not _are_comparable(old, new):
             noun = (new or old).root.noun  # type: ignore[union-attr]
             change = Change("replaced" if old and new else "added" if new else "removed", noun, old_site, new_site)
@@ -175,7 +176,7 @@ def _first_mismatch(old: Outline, new: Outline) -> Change:
 def _fingerprint(outline: Outline) -> Hashable:
     """What a function keeps when it is renamed, along with those that it calls."""
     body = [(item.shape, *[used.index for used in item.inputs]) for item in outline.statements[1:]]
-    return type(outline.root.node), getattr(outline.root.node, "symbol", None), *body
+    return type(outline.root.node).__name__, getattr(outline.root.node, "symbol", None), *body
 
 
 def _contents(outline: Outline) -> Counter[int]:

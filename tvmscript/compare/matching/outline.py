@@ -120,8 +120,8 @@ class Statement:
         prefix: Steps = ()
         if self.children is not None and node.__class__ is ir.VarBinding:
             node, prefix = node.value, ("value",)
-        parts = {(*prefix, name): getattr(node, name) for name in _fields(type(node))[0]}
-        if name := _fields(type(self.node))[1]:
+        parts = {(*prefix, name): getattr(node, name) for name in _fields(node.__class__)[0]}
+        if name := _fields(self.node.__class__)[1]:
             if self.variable is None:
                 parts[name,] = getattr(self.node, name)
             elif not self.has_inferred_type:
@@ -134,7 +134,7 @@ def _declaration(variable: Variable, steps: Steps) -> dict[Steps, Any]:
 
 
 @cache
-def _fields(cls: type[ir.Node]) -> tuple[list[str], str | None, list[str]]:
+def _fields(cls: Any) -> tuple[list[str], str | None, list[str]]:
     """A statement's own fields, the one that binds a variable, and those that hold statements."""
     nested = [field.name for field in cls.compared_fields if field.name in (*_MEMBERS, *_BODIES)]
     own = [field for field in cls.compared_fields if field.name not in (*nested, *INFERRED_FIELDS)]
@@ -188,7 +188,7 @@ class Outline:
             definers[statement.variable] = statement
         if statement.children is not None:
             holder, prefix = (node.value, ("value",)) if cls is ir.VarBinding else (node, ())
-            for name in _fields(type(holder))[2]:
+            for name in _fields(holder.__class__)[2]:
                 self._add_nested(getattr(holder, name) or (), statement, (*prefix, name))
         return statement
 
@@ -197,7 +197,7 @@ class Outline:
         if statement.noun in ("parameter", "buffer") and isinstance(node, Variable):
             statement.variable = node
         elif statement.noun != "result" and (statement.parent or isinstance(node, _OUTLINED_ROOTS)):
-            _, binder, nested = _fields(type(node))
+            _, binder, nested = _fields(node.__class__)
             bound = binder and getattr(node, binder)
             # A variable that is bound again, as a thread's may be, is compared like any other use.
             if isinstance(bound, Variable) and bound not in self.definers:

@@ -104,7 +104,7 @@ class PartMatcher:
     def _chains(self, old: Part, new: Part) -> list[Spot]:
         """Compare `a + b - c ...` term by term, so that one more term does not shift all the others."""
         olds, news = _terms(old), _terms(new)
-        keys = [
+        keys: list[list[Any]] = [
             [(type(link and link.value), self._identity(term.value, is_new)) for link, term in terms]
             for is_new, terms in ((False, olds), (True, news))
         ]

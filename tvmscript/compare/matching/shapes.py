@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -20,7 +20,7 @@ class Shapes:
     __slots__ = ("callees", "known", "numbers", "variables")
 
     def __init__(self) -> None:
-        self.numbers: dict[Hashable, int] = defaultdict(count().__next__)
+        self.numbers: dict[Any, int] = defaultdict(count().__next__)
         self.variables: list[Any] = []
         self.callees: list[str] = []
         self.known: dict[ir.Node, tuple[int, list[Any]]] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from tvmscript.compare.changes import Change, Site
 from tvmscript.compare.matching.alignment import in_order
@@ -14,6 +14,10 @@ _MIN_AXIS_CHANGES = 3
 
 def site_of(outline: Outline, statements: Sequence[Statement]) -> Site:
     return Site(outline, statements[0].path, statements[0].node, statements)
+
+
+def _partners(statements: Iterable[Statement]) -> list[Statement]:
+    return [item.partner for item in statements if item.partner]
 
 
 def pattern_of(statement: Statement) -> Hashable:
@@ -44,8 +48,8 @@ def unpaired_changes(old: Outline, new: Outline, replaced: dict[Statement, Chang
                 change.old, change.new = (change.old, site) if is_new else (site, change.new)
             else:
                 pattern = tuple([pattern_of(item) for item in statements])
-                sites = (None, site) if is_new else (site, None)
-                changes.append(Change("added" if is_new else "removed", head.noun, *sites, pattern))
+                before, after = (None, site) if is_new else (site, None)
+                changes.append(Change("added" if is_new else "removed", head.noun, before, after, pattern))
     for olds, news in nests.values():
         olds, news = (sorted(side, key=lambda item: item.index) for side in (olds, news))
         old_site, new_site = (site_of(outline, side) if side else None for outline, side in ((old, olds), (new, news)))
@@ -103,7 +107,7 @@ def _clusters(
 def moves(old: Outline, new: Outline, replaced: dict[Statement, Change]) -> list[Change]:
     """Statements out of order, or in another body. What moves along with its parent or its neighbour is one move."""
     steady = set(in_order(old))
-    steady.update([item.partner for item in steady])  # type: ignore[misc]
+    steady.update(_partners(steady))
     homes: dict[Statement | None, tuple[Statement | None, object]] = {}
     for outline in (old, new):
         for item in outline.statements[1:]:
@@ -125,9 +129,7 @@ def moves(old: Outline, new: Outline, replaced: dict[Statement, Change]) -> list
             runs.append([item])
         previous = item if has_moved else None
     return [
-        Change(
-            "moved", run[0].noun, site_of(old, run), site_of(new, [item.partner for item in run]), pattern_of(run[0])
-        )  # type: ignore[misc]
+        Change("moved", run[0].noun, site_of(old, run), site_of(new, _partners(run)), pattern_of(run[0]))
         for run in runs
         if len(run) > 1 or run[0] not in replaced
     ]
@@ -145,8 +147,8 @@ def with_axes_merged(changes: list[Change], old: Outline, new: Outline) -> list[
     for block, some in by_block.items():
         if sum([change.site.statements[0].noun == "axis" for change in some]) >= _MIN_AXIS_CHANGES:
             sites = [
-                Site(outline, side.path.attr("axes"), side.node.axes, [side, *side.children])  # type: ignore[misc, union-attr]
-                for outline, side in ((old, block.partner), (new, block))
+                Site(outline, side.path.attr("axes"), side.node.axes, [side, *(side.children or ())])
+                for outline, side in zip((old, new), (*_partners([block]), block))
             ]
             changes.append(Change("changed", "axes", sites[0], sites[1]))
             changes[-1].followers = sum([change.followers for change in some])

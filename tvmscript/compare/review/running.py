@@ -48,7 +48,7 @@ def outcomes(diff: Diff, sizes: Mapping[str, int], seed: int) -> list[Outcome]:
     for name in diff.new.functions if isinstance(diff.new, ir.IRModule) else [lone_name]:
         pair = changed.get(name)
         old_name = (pair.old.name if pair.old else None) if pair else name
-        a, b = old_name and old.function(old_name), new.function(name)
+        a, b = old.function(old_name or ""), new.function(name)
         if old_name and type(a) is type(b) and isinstance(b, Runnable) and (pair or _is_entry(b, diff.new)):
             partners = pair.partners if pair else dict(zip(a.params, b.params))
             try:

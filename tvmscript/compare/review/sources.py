@@ -36,7 +36,7 @@ def _files_in(folder: str) -> dict[str, Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    files = {}
+    files: dict[str, Path] = {}
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if name not in _SKIPPED_FOLDERS]
         links = [name for name in folders if Path(parent, name).is_symlink()]

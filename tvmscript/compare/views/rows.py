@@ -65,9 +65,9 @@ def text_rows(text: TextDiff) -> list[Row]:
 
 def function_rows(pair: Counterparts, diff: Diff, announced: set[Change]) -> list[Row]:
     release = getattr(diff.new or diff.old, "release", None)
-    new = pair.new and Listing(pair.new, release)
+    new = Listing(pair.new, release) if pair.new else None
     naming = Naming(pair.partners, new.names if new and pair.partners else {}, diff.renames)
-    old = pair.old and _old_listing(pair.old, release, getattr(diff.old, "release", None), naming)
+    old = _old_listing(pair.old, release, getattr(diff.old, "release", None), naming) if pair.old else None
     olds, news = _lines(old), _lines(new)
     moved = {item for change in pair.changes if change.kind == "moved" for item in change.site.statements}
     pairs = align(_keys(old, moved), _keys(new, moved)) if old and new else []
