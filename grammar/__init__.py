@@ -11,7 +11,7 @@ from functools import cache
 from typing import NoReturn
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Diagnostic, ScriptError, Source, Span
+from tvmscript.errors import Diagnostic, ScriptError, Source, Span, hidden_internals
 from tvmscript.grammar.documents import is_markdown, other_python, python_pieces, seems_to_have_script
 from tvmscript.grammar.evaluator import Reading
 from tvmscript.grammar.files import FileReader, Script
@@ -117,7 +117,8 @@ def parse(text: str, release: str | None = None, check: bool = True) -> ir.Node:
     """The one script in `text`. `check=False` skips the checks of well-formedness."""
     source = Source(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     scripts, diagnostics = read_source(source, release, check)
-    _raise_any(scripts, diagnostics)
+    with hidden_internals:
+        _raise_any(scripts, diagnostics)
     if not scripts:
         raise ScriptError.at(
             None, "the text has no script", "a script starts with @T.prim_func, @R.function or @I.ir_module"
@@ -140,7 +141,8 @@ def parse_file(path: str | os.PathLike[str], release: str | None = None, check: 
     """Every script in a file, by name. One that needs a value known only at run time is left out, with a warning."""
     scripts, diagnostics = read_source(load_source(path), release, check)
     result = Scripts({script.name: script.node for script in scripts if script.node})
-    _raise_any([script for script in scripts if not (result and script.needs_running)], diagnostics)
+    with hidden_internals:
+        _raise_any([script for script in scripts if not (result and script.needs_running)], diagnostics)
     result.unread = {script.name: script.diagnostics for script in scripts if script.node is None}
     for name, reasons in result.unread.items():
         warnings.warn(f"`{name}` was left out\n{ScriptError(reasons)}", stacklevel=2)

@@ -38,7 +38,7 @@ class Script(NamedTuple):
     @property
     def needs_running(self) -> bool:
         """Whether all that keeps it from being read is a value that only running the file would give."""
-        return self.node is None and all(diagnostic.hint == _HINT for diagnostic in self.diagnostics)
+        return self.node is None and all(diagnostic.needs_running for diagnostic in self.diagnostics)
 
 
 class _Level(Scope):

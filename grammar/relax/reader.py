@@ -49,6 +49,7 @@ class RelaxReader(Reader):
         self.units: dict[ir.Tuple, ir.Var] = {}
         self._known_sizes: set[ir.Var] = set()
         self._literals: dict[ir.Expr, ir.Expr] = {}
+        self._leaves: dict[ir.Expr, tuple[Any, ir.Expr]] = {}
         self._counts = {"lv": 0, "gv": 0}
         self._compatible: set[tuple[ir.Type, ir.Type]] = set()
 
@@ -127,7 +128,14 @@ class RelaxReader(Reader):
         """`value` in a form that can be an operand."""
         if value.__class__ not in _COMPOUND:
             return value
-        return self._flattened(value) if value.__class__ is ir.Tuple else self.emit(value)
+        if value.__class__ is ir.Tuple:
+            return self._flattened(value)  # type: ignore[no-any-return]
+        # A helper or a macro may use one value twice. Its variable serves until the block or the branch changes.
+        bindings, var = self._leaves.get(value, (None, value))
+        if bindings is not self.bindings:
+            var = self.emit(value)
+            self._leaves[value] = self.bindings, var
+        return var
 
     def _flattened(self, value: Any) -> Any:
         if value.__class__ is ir.Call:

@@ -251,6 +251,7 @@ T.define("max_value")(_limit(1))
 def call_intrin(reader: Evaluator, dtype: Any, func_name: str, *args: Any, attrs: Any = None) -> ir.Expr:
     """Call an intrinsic by its full name."""
     name = func_name.partition(".")[2]
+    name = _SYNONYMS.get(name, name)
     if name not in INTRINSICS and name.partition(".")[0] not in OPEN_NAMESPACES:
         raise Mistake(f"there is no intrinsic {func_name!r}")
     return ir.PrimCall(

@@ -40,8 +40,9 @@ class BlockParts:
 
     description = "a block"
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str | None) -> None:
+        self.name = name or ""
+        self.is_unnamed = name is None
         self.suite: list[Any] | None = None
         self.axes: list[ir.BlockAxis] = []
         self.alloc_buffers: list[ir.Buffer] = []
@@ -375,6 +376,10 @@ class TirReader(Reader):
         if self.s_tir and not ("reads" in parts.declared and "writes" in parts.declared):
             reads, writes = self._regions(block)
             block = block.replace(reads=given("reads", reads), writes=given("writes", writes))
+        is_bare = parts.is_unnamed and not (parts.declared or parts.match_buffers)
+        if is_bare and (parts.alloc_buffers or self._as_declared):
+            # Should this turn out to be the whole function, it is the root that would have been added.
+            declared = declared.replace(name="root")
         self._as_declared[block] = declared
         self.suite.append(block)
 

@@ -93,9 +93,9 @@ def grid(reader: Evaluator, *extents: Any, dtype: Any = None) -> Loops:
 
 
 @T.define(**STATEMENT)
-def sblock(reader: TirReader, name: str = "", no_realize: bool = False) -> BlockParts:
+def sblock(reader: TirReader, name: str | None = None, no_realize: bool = False) -> BlockParts:
     """A block, entered with `with`."""
-    return BlockParts(as_text(name))
+    return BlockParts(None if name is None else as_text(name) and as_text(name) + reader.block_suffix)
 
 
 def _declare(reader: TirReader, part: str, value: Any) -> None:
