@@ -653,7 +653,7 @@ def rsqrt(x: _Any, /, *, dtype: _Any = None) -> _Any:
     """The intrinsic `rsqrt`."""
 s_tir: _Any
 """`T.s_tir`, as in TVM."""
-def sblock(name: _Any = '', no_realize: _Any = False) -> _Any:
+def sblock(name: _Any = None, no_realize: _Any = False) -> _Any:
     """A block, entered with `with`."""
 def sblock_alloc_buffer(shape: _Any, dtype: _Any = 'float32', **options: _Any) -> _Any:
     """A buffer that the enclosing block owns."""

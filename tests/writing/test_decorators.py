@@ -208,6 +208,20 @@ def test_macros_recurse_are_methods_and_can_be_called_by_helpers():
     assert results(f) == [25, 0, 0, 0]
 
 
+def test_the_blocks_of_each_macro_call_have_names_of_their_own():
+    @T.inline
+    def clear(B, i):
+        with T.sblock("clear"):
+            B[i] = 0
+
+    @T.prim_func(s_tir=True)
+    def f(B: T.Buffer((4,), "int32")):
+        clear(B, 0)
+        clear(B, 1)
+
+    assert [node.name for node in nodes.walk(f) if isinstance(node, nodes.Block)] == ["root", "clear", "clear_1"]
+
+
 def test_a_relax_macro_returns_its_value():
     @R.macro
     def doubled(x):
