@@ -105,7 +105,7 @@ class Frame:
         lanes = param.element.lanes if isinstance(param, ir.Buffer) else 1
         takes_strides = isinstance(param, ir.Buffer) and param.strides and lanes == 1
         fits = array.flags.c_contiguous or (
-            takes_strides and all([s >= 0 and s % array.itemsize == 0 for s in array.strides])
+            takes_strides and all(s >= 0 and s % array.itemsize == 0 for s in array.strides)
         )
         if (
             fits
@@ -214,4 +214,4 @@ def array_at(slot: Argument, element: ir.PrimType, rank: int) -> Any:
     shape, strides = [list((ctypes.c_int64 * rank).from_address(numbers)) for numbers in (slot.shape, slot.strides)]
     strides = [stride * dtype.itemsize * element.lanes for stride in strides] + [dtype.itemsize] * len(lanes)
     memory = (ctypes.c_byte * slot.room).from_address(slot.value)
-    return np.ndarray((*shape, *lanes), dtype, memory, 0, strides)  # type: ignore[arg-type]
+    return np.ndarray((*shape, *lanes), dtype, memory, 0, strides)

@@ -220,9 +220,7 @@ def main() -> None:
         )
     for key in ("run", "first") if theirs.keys() & WORKLOADS.keys() else ():
         ratios = [theirs[name][key] / ours[name][key] for name in chosen if name in WORKLOADS]
-        print(
-            f"{key}, unscheduled: {geometric_mean(ratios):.1f}x TVM's speed by geometric mean, {min(ratios):.1f}x at least"
-        )
+        print(f"{key}, unscheduled: {geometric_mean(ratios):.1f}x TVM by geometric mean, {min(ratios):.1f}x at least")
 
 
 if __name__ == "__main__":

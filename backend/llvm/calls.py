@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from llvmlite import ir as ll
 
@@ -38,7 +38,7 @@ class PackedCall(NamedTuple):
     span: Span | None
 
 
-def is_number(ty: Any) -> bool:
+def is_number(ty: Any) -> TypeGuard[ir.PrimType]:
     return isinstance(ty, ir.PrimType) and ty.kind not in ("void", "handle")
 
 
@@ -127,7 +127,7 @@ def _view(e: Emitter, buffer: ir.Buffer, pointer: Pointer, given: list[Any]) -> 
     for name, declared, numbers in given:
         wanted = view.shape if name == "shape" else view.strides
         for terms in wanted:
-            if any([len(monomial) > 1 for monomial in terms]):
+            if any(len(monomial) > 1 for monomial in terms):
                 memory.refuse_overflow(e, terms, f"the {name} of `{buffer.name}` is too large")
         actual = [b.load(b.field(numbers, axis), typ=I64) for axis in range(len(wanted))]
         wrong = [b.icmp_signed("!=", have, e.index(want)) for have, want in zip(actual, wanted)]
@@ -136,7 +136,7 @@ def _view(e: Emitter, buffer: ir.Buffer, pointer: Pointer, given: list[Any]) -> 
             wrong = [b.and_(w, b.icmp_signed(">", e.index(size), I64(1))) for w, size in zip(wrong, view.shape)]
         while len(wrong) > 1:
             wrong.append(b.or_(wrong.pop(), wrong.pop()))
-        symbolic = [] if all([constant_of(terms) is not None for terms in wanted]) else [*_written(declared), " = "]
+        symbolic = [] if all(constant_of(terms) is not None for terms in wanted) else [*_written(declared), " = "]
         message = [f"argument `{buffer.name}` must have {name} ", *symbolic, *listed(wanted), ", got ", *listed(actual)]
         e.fail_if(wrong[0], *message, kind="ValueError")
     for size in view.shape:
@@ -169,7 +169,11 @@ def _spelled(size: Any, nested: bool = False) -> str:
             return f"{type(size).__name__.lower()}({_spelled(size.a)}, {_spelled(size.b)})"
         text = f"{_spelled(size.a, True)} {size.symbol} {_spelled(size.b, True)}"
         return f"({text})" if nested else text
-    return _spelled(size.value, nested) if isinstance(size, ir.Cast) else str(getattr(size, "name", None) or size.value)
+    return (
+        _spelled(size.value, nested)
+        if isinstance(size, ir.Cast)
+        else str(getattr(size, "name", None) or getattr(size, "value", "..."))
+    )
 
 
 def _numbers(e: Emitter, values: Sequence[Terms]) -> Value:
@@ -224,7 +228,7 @@ def _view_for(e: Emitter, param: Any, arg: Any, scalars: dict[Any, ir.Expr]) -> 
     pointer = memory.pointer_of(e, arg)
     if not isinstance(param, ir.Buffer):
         return memory.View(pointer, [], [], {})
-    if all([var in scalars for var in ir.variables_in((param.shape, param.strides))]):
+    if all(var in scalars for var in ir.variables_in((param.shape, param.strides))):
         return memory.geometry(e, ir.substitute(param.replace(elem_offset=None, layout=None), scalars), pointer)
     if isinstance(arg, ir.BufferData):
         return _view_for(e, param, arg.buffer, scalars)
@@ -246,7 +250,7 @@ def call_function(e: Emitter, name: str, args: Sequence[ir.Expr], ty: Any) -> An
     frame, owners = e.slot(I64, ARGUMENT_WORDS * max(1, len(args))), []
     scalars = {param: arg for param, arg in zip(callee.params, args) if is_number(param.ty)}
     for position, (param, arg) in enumerate(zip(callee.params, args)):
-        if param in scalars:
+        if is_number(param.ty):
             _put_number(e, frame, position, arg, param.ty)
         else:
             _put(e, frame, position, view := _view_for(e, param, arg, scalars))

@@ -212,7 +212,7 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 
 @cache
 def _method() -> _MethodDef:
-    code = target.load(_SOURCE, target.Effort.LIGHT, ["call_kernel"])
+    code = target.load(_SOURCE, target.Effort(), ["call_kernel"])
     method = _MethodDef(b"kernel", code["call_kernel"], _METH_FASTCALL, None)
     # Builtins point at both without owning them, and may outlive this module.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((code, method)))
@@ -224,6 +224,7 @@ def native_caller(
 ) -> Callable[..., Any]:
     """A builtin that calls the kernel at an address. If that fails, `raise_from` gets the address of its context."""
     table = [kernel, len(signature.params), id(fallback), id(raise_from), is_brief]
+    param: Any
     for param in signature.params:
         if isinstance(param, ir.Buffer) and not param.strides and param.element.is_scalar:
             if param.dtype not in np.sctypeDict:

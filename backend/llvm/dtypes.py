@@ -93,7 +93,7 @@ class _SmallFloat:
         import ml_dtypes
 
         dtype = numpy_dtype(ty)
-        info = ml_dtypes.finfo(dtype)
+        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
         self.mantissa, self.least_exponent, self.largest = int(info.nmant), int(info.minexp), float(info.max)
         self.sign = 1 << ty.bits - 1 if self.mantissa else 0
         with np.errstate(all="ignore"):

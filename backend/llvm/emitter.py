@@ -88,6 +88,7 @@ class Emitter:
         self.heap_slots: list[Value] = []
         self.stack_left = _STACK_BYTES
         self.may_alias = False
+        self.scalar_tasks: list[Any] = []
         self.depth = 0
 
     def value(self, expr: Any) -> Value:
@@ -116,7 +117,7 @@ class Emitter:
                 rule(self, statement)
         self.depth -= 1
         self.span = outer
-        if self.depth and any([statement.__class__ is ir.AllocBuffer for statement in statements]):
+        if self.depth and any(statement.__class__ is ir.AllocBuffer for statement in statements):
             for slot in self.heap_slots[slots:]:
                 self.release(slot)
                 self.b.store(NULL, slot)
@@ -178,7 +179,8 @@ class Emitter:
             x, y = [self.index(operand) for operand in atom.operands]
             if not self.ranges.holds(plus(atom.operands[1], -1)) or lanes_of(y) > 1:
                 y = self.divisor(y)
-            value = divide(b, atom.operation, *b.alike(x, y), not self.ranges.holds(atom.operands[0]), True)
+            x, y = b.alike(x, y)
+            value = divide(b, atom.operation, x, y, not self.ranges.holds(atom.operands[0]), True)
         self.define(index, value)
         return value
 

@@ -113,7 +113,7 @@ def branch(e: Emitter, condition: ir.Expr, then: Callable[[], Any] | None, other
 
 def _merge(e: Emitter, ends: list[tuple[Any, Any]], after: Any) -> Any:
     b, incoming = e.b, []
-    if any([isinstance(value, Pointer) for value, _ in ends]):
+    if any(isinstance(value, Pointer) for value, _ in ends):
         raise e.refusal("a condition cannot choose between pointers")
     for value, block in ends:
         b.position_at_end(block)
@@ -168,8 +168,6 @@ def _logical(e: Emitter, expr: Any) -> Value:
 
 
 def _fixed_lanes(e: Emitter, expr: Any) -> int:
-    if expr.ty.scalable:
-        raise e.refusal("scalable vectors (T.vscale) cannot run here")
     if e.lanes > 1:
         raise e.refusal("a vectorised loop cannot hold vectors of its own")
     return int(expr.ty.lanes)
@@ -190,7 +188,7 @@ def _ramp(e: Emitter, expr: ir.Ramp) -> Value:
 def picked_lanes(e: Emitter, vectors: tuple[ir.Expr, ...], picks: Any) -> Value:
     values = [e.number(vector) for vector in vectors]
     places = [(value, lane) for value in values for lane in range(lanes_of(value))]
-    if not all([isinstance(pick, int) and 0 <= pick < len(places) for pick in picks]):
+    if not all(isinstance(pick, int) and 0 <= pick < len(places) for pick in picks):
         raise e.refusal(f"a shuffle picks lanes by constants from 0 to {len(places) - 1}")
     if len(values) == 1 and len(picks) > 1 and len(places) > 1:
         return e.b.shuffled(values[0], values[0], integers(I32, picks))

@@ -97,6 +97,12 @@ def _hint(e: Emitter, call: Any) -> Any:
     return None if call.ty is ir.VOID else dtypes.constant(0 if call.op == "undef" else -1, call.ty)
 
 
+@_intrinsic("vscale", arity=0)
+def _vector_scale(e: Emitter, call: Any) -> Value:
+    """A script with scalable vectors is right for any scale, so they get their least length."""
+    return I32(1)
+
+
 @_intrinsic(WINDOW_INDEX, arity=3)
 def _window_index(e: Emitter, call: Any) -> Value:
     b, index, extent = e.b, *[_converted(e, arg, ir.INT64) for arg in call.args[:2]]

@@ -68,7 +68,7 @@ def element_bytes(buffer: ir.Buffer) -> int:
 
 
 def geometry(e: Emitter, buffer: ir.Buffer, pointer: Pointer) -> View:
-    if buffer.element.kind in ("void", "handle") or buffer.element.scalable:
+    if buffer.element.kind in ("void", "handle"):
         raise e.refusal(f"buffer `{buffer.name}` has dtype {buffer.dtype}, which cannot run here")
     if (declared := declared_strides(buffer)) is None:
         raise e.refusal(f"buffer `{buffer.name}` has a layout for a device, which cannot run on a CPU")
@@ -84,7 +84,7 @@ def geometry(e: Emitter, buffer: ir.Buffer, pointer: Pointer) -> View:
 def settled(e: Emitter, expr: ir.Expr) -> Terms:
     """`expr` as a polynomial whose atoms are computed now, so that later stores cannot change it."""
     terms = e.ranges.terms(expr)
-    if any([e.varies(atom) for atom in atoms_of(terms)]):
+    if any(e.varies(atom) for atom in atoms_of(terms)):
         raise e.refusal("a size or an offset cannot differ between the lanes of a vector")
     return terms
 
@@ -116,7 +116,7 @@ def allocate(e: Emitter, statement: ir.AllocBuffer) -> None:
     view = geometry(e, buffer, Pointer(NULL, {}, buffer))
     size = times(span_of(view), number(element_bytes(buffer)))
     if e.lanes > 1:
-        if any([extent != number(1) for extent in view.shape]) or not buffer.element.is_scalar:
+        if any(extent != number(1) for extent in view.shape) or not buffer.element.is_scalar:
             raise e.refusal("a vectorised loop can allocate only scalars")
         slot = e.slot(ty := vector_of(register_type(buffer.element), e.lanes))
         b.store(Written(ty, "zeroinitializer"), slot)
@@ -158,7 +158,7 @@ def declare(e: Emitter, statement: ir.DeclBuffer) -> None:
 
 def fitted(e: Emitter, buffer: ir.Buffer, view: View) -> View:
     spare = minus(view.pointer.room, times(span_of(view), number(element_bytes(buffer))))
-    return view._replace(fits=all([e.ranges.holds(part) for part in (spare, view.offset, *view.strides)]))
+    return view._replace(fits=all(e.ranges.holds(part) for part in (spare, view.offset, *view.strides)))
 
 
 def pointer_of(e: Emitter, expr: ir.Expr) -> Pointer:
@@ -179,7 +179,7 @@ def data(e: Emitter, expr: Any) -> Pointer:
 def advanced(e: Emitter, pointer: Pointer, distance: Terms) -> Pointer:
     """`pointer` moved on by a number of bytes, which must leave it in the memory that it points into."""
     message = ["a pointer is moved by ", distance, f" bytes, out of `{pointer.owner.name}`"]
-    if any([e.varies(atom) for atom in atoms_of(distance)]):
+    if any(e.varies(atom) for atom in atoms_of(distance)):
         raise e.refusal("a pointer cannot differ between the lanes of a vector")
     e.require(distance, *message, kind="IndexError")
     e.require(room := minus(pointer.room, distance), *message, kind="IndexError")
@@ -199,7 +199,7 @@ def _flat(view: View, indices: list[Terms]) -> Terms:
 
 
 def _index_terms(e: Emitter, index: ir.Expr) -> Terms:
-    if not isinstance(index, ir.Ramp) or index.scalable:
+    if not isinstance(index, ir.Ramp) or index.lanes == 1:
         return e.ranges.terms(index)
     lane = e.ranges.fresh((0, index.lanes - 1))
     e.first_lanes[lane] = I64(0), index.lanes

@@ -1,4 +1,4 @@
-"""Entry points in TVM's packed calling convention: `int f(void* handle, TVMFFIAny* args, int32 count, TVMFFIAny* result)`."""
+"""Entry points in TVM's packed convention: `int f(void* handle, TVMFFIAny* args, int count, TVMFFIAny* result)`."""
 
 from __future__ import annotations
 

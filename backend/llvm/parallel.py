@@ -14,6 +14,7 @@ from tvmscript.backend.llvm.emitter import Emitter
 from tvmscript.backend.llvm.values import I1, I8, I32, I64, POINTER, VOID, Builder, Value
 from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK
 from tvmscript.backend.passes.ranges import times
+from tvmscript.backend.passes.work import scalar_work
 from tvmscript.nodes.polynomial import Terms
 
 LAUNCH = "tvmscript_parallel_launch"
@@ -35,6 +36,7 @@ def parallel_loop(e: Emitter, loop: ir.For) -> None:
     function.linkage = "internal"
     function.attributes.add("nounwind")
     captured = _write_task(Emitter(e.unit, function, e.source, e), nest, bounds, count)
+    e.scalar_tasks += [function] * bool(scalar_work((loop,)))
     closure = e.slot(I64, 1 + len(captured))
     for position, value in enumerate([e.context, *captured]):
         b.store(value, b.field(closure, position))
@@ -68,7 +70,7 @@ def _write_task(e: Emitter, nest: list[ir.For], bounds: list[tuple[Terms, Terms]
     tasks = b.zext(b.load(b.field(environment, ParallelEnvironment.num_task.offset // 8), typ=I32), I64)
     first, stop = [b.udiv(b.mul(count, share), tasks) for share in (task, b.add(task, I64(1)))]
     with e.counting(first, stop, I64(1)) as flat:
-        counters = []
+        counters: list[Value] = []
         for _, extent in bounds[:0:-1]:
             counters.insert(0, b.urem(flat, size := e.index(extent)))
             flat = b.udiv(flat, size)

@@ -10,7 +10,7 @@ from typing import Any
 from tvmscript.backend.llvm import target
 
 # The caller works too, and tasks go to whoever asks first, so a worker that wakes late delays nothing. A launch that
-# finds the pool busy runs its tasks itself. A forked child has no workers, and sees from its id that it must start some.
+# finds the pool busy runs its tasks itself. A forked child has no workers, sees so from its id, and starts some.
 SOURCE = """
 declare i32 @getpid()
 declare i64 @sysconf(i32)
@@ -182,17 +182,19 @@ def library_source(variable: str) -> str:
 @cache
 def _loaded() -> Any:
     processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    code = target.load(SOURCE.replace("PROCESSORS", f"add i64 0, {processors}"), target.Effort.NONE, [ENTRY])
+    code = target.load(
+        SOURCE.replace("PROCESSORS", f"add i64 0, {processors}"), target.Effort(optimizes=False), [ENTRY]
+    )
     # Workers run this code until the process ends, so not even the interpreter's shutdown may free it.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
     return code
 
 
-@_Launch
 def _first_launch(task: int, closure: int, count: int) -> int:
     launcher.value = _loaded()[ENTRY]
-    return int(_Launch(launcher.value)(task, closure, count))  # type: ignore[arg-type]
+    return int(_Launch(launcher.value)(task, closure, count))
 
 
-launcher = ctypes.cast(_first_launch, ctypes.c_void_p)
+_FIRST_LAUNCH = _Launch(_first_launch)
+launcher = ctypes.cast(_FIRST_LAUNCH, ctypes.c_void_p)
 """Where kernels in this process find the launch function. The pool is compiled when a loop first needs it."""

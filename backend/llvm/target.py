@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import enum
 import os
+from collections.abc import Collection
 from functools import cache
 from itertools import count
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -17,14 +17,13 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 _library_numbers = count()
 
 
-class Effort(enum.IntEnum):
-    """How hard LLVM works on a module."""
+class Effort(NamedTuple):
+    """How hard LLVM works on a module. Loops that are already scheduled need only good instructions."""
 
-    NONE = 0
-    """For code that runs too briefly to repay more, or is so large that more would take minutes."""
-    LIGHT = 1
-    """For loops that are already scheduled, and need only good instructions."""
-    FULL = 2
+    optimizes: bool = True
+    """False for code that runs too briefly to repay it, or is so large that it would take minutes."""
+    scalar_functions: Collection[str] = ()
+    """The functions with hot scalar loops, which get LLVM's loop passes too."""
 
 
 @cache
@@ -50,10 +49,10 @@ def vector_registers() -> tuple[int, int]:
 
 
 @cache
-def _machine(effort: Effort) -> Any:
+def _machine(optimizes: bool) -> Any:
     features = _features().flatten()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(llvm.get_host_cpu_name(), features, int(effort), "pic", "small")
+    return target.create_target_machine(llvm.get_host_cpu_name(), features, int(optimizes), "pic", "small")
 
 
 @cache
@@ -65,13 +64,13 @@ def _jit() -> Any:
 def translate(texts: list[str], effort: Effort, kind: str = "object") -> bytes:
     """Modules of LLVM IR, linked and optimised, as "llvm", "asm" or "object"."""
     with _lock:
-        machine = _machine(effort)
+        machine = _machine(effort.optimizes)
         with llvm.create_context() as context, llvm.parse_assembly(texts[0], context) as module:
             for text in texts[1:]:
                 module.link_in(llvm.parse_assembly(text, context))
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
-            if effort > Effort.NONE:
+            if effort.optimizes:
                 _optimize(module, machine, effort)
             if kind == "object":
                 return bytes(machine.emit_object(module))
@@ -80,15 +79,13 @@ def translate(texts: list[str], effort: Effort, kind: str = "object") -> bytes:
 
 def _optimize(module: Any, machine: Any, effort: Effort) -> None:
     options = llvm.create_pipeline_tuning_options(2)
-    # What could be vectorised already is; LLVM would add only gathers, which are slower than scalars.
-    options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
-    with llvm.create_pass_builder(machine, options) as builder:
-        passes = builder.getModulePassManager() if effort is Effort.FULL else llvm.create_new_module_pass_manager()
-        with passes:
-            if effort is Effort.LIGHT:
-                passes.add_sroa_pass()
-                passes.add_simplify_cfg_pass()
-            passes.run(module, builder)
+    with llvm.create_pass_builder(machine, options) as builder, llvm.create_new_module_pass_manager() as passes:
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
+    for name in effort.scalar_functions:
+        with llvm.create_pass_builder(machine, options) as builder, builder.getFunctionPassManager() as passes:
+            passes.run(module.get_function(name), builder)
 
 
 def load(text: str, effort: Effort, symbols: list[str], imports: dict[str, int] | None = None) -> Any:

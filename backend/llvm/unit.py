@@ -14,6 +14,7 @@ from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.target import Effort
 from tvmscript.backend.llvm.values import I32, I64, POINTER
 from tvmscript.backend.passes import finalize_function
+from tvmscript.backend.passes.dependence import statements_in
 from tvmscript.backend.passes.work import scalar_work, total_work
 from tvmscript.limits import deep_work
 
@@ -40,7 +41,8 @@ class Unit:
         }
         """The name in the module for each symbol."""
         self.deepest = 0
-        self._effort = Effort.NONE
+        self._is_hot = False
+        self._scalar_functions: list[str] = []
         self._largest = 0
         self._functions: dict[tuple[ir.PrimFunc, bool, bool], Any] = {}
         self._tags: dict[Any, dict[Any, Any]] = {}
@@ -63,18 +65,16 @@ class Unit:
         if is_inner:
             e.stack_left = _INNER_STACK_BYTES
         is_scalar = scalar_work(e.source.body) > _HOT_SCALAR_WORK
-        # An inner function may be inlined twice, with its buffers swapped.
-        if is_scalar and not may_alias and not is_inner:
+        if is_scalar and not may_alias:
             self._tags[e.function] = {}
         take_arguments(e, e.function.args[1], is_inner)
         e.body(e.source.body)
         e.finish()
         e.b.ret(e.status)
         self._largest = max(self._largest, sum([len(block.instructions) for block in e.function.blocks]))
-        if is_inner or is_scalar:
-            self._effort = Effort.FULL
-        elif total_work(e.source.body) > _BRIEF_WORK:
-            self._effort = max(self._effort, Effort.LIGHT)
+        self._is_hot |= is_inner or total_work(e.source.body) > _BRIEF_WORK
+        if is_scalar:
+            self._scalar_functions += [function.name for function in (e.function, *e.scalar_tasks)]
 
     def alias_tag(self, function: Any, owner: Any) -> Any:
         """A type for LLVM's alias analysis that only the memory of `owner` has, if that helps and is true."""
@@ -99,11 +99,11 @@ class Unit:
 
     @property
     def effort(self) -> Effort:
-        return Effort.NONE if self._largest > _LARGEST_OPTIMIZED or self.deepest > _DEEPEST_OPTIMIZED else self._effort
+        is_huge = self._largest > _LARGEST_OPTIMIZED or self.deepest > _DEEPEST_OPTIMIZED
+        return Effort(self._is_hot and not is_huge, self._scalar_functions)
 
 
 def result_type(function: ir.PrimFunc) -> ir.PrimType | None:
     """The declared type of a function's result, or else that of the number that it returns."""
-    statements = ir.walk(function.body, lambda item: isinstance(item, ir.Stmt))
-    types = [function.ret, *[item.value.ty for item in statements if isinstance(item, ir.Return)]]
-    return next((ty for ty in types if is_number(ty)), None)  # type: ignore[misc]
+    returned = [item.value.ty for item in statements_in(function.body) if isinstance(item, ir.Return)]
+    return next((ty for ty in (function.ret, *returned) if is_number(ty)), None)

@@ -29,9 +29,9 @@ def finalize_function(function: ir.PrimFunc, optimize: bool = True) -> ir.PrimFu
     with deep_work:
         statements = list(ir.walk(function.body, lambda item: isinstance(item, ir.Stmt)))
         if is_finalized(function):
-            return lower_blocks(function) if any([isinstance(item, ir.Block) for item in statements]) else function
+            return lower_blocks(function) if any(isinstance(item, ir.Block) for item in statements) else function
         function = lower_blocks(function)
-        if any([getattr(item, "thread", None) or isinstance(item, ir.Evaluate | ir.ScopeIds) for item in statements]):
+        if any(getattr(item, "thread", None) or isinstance(item, ir.Evaluate | ir.ScopeIds) for item in statements):
             function = lower_threads(function)
         function = function.replace(body=mark_filled(function.body))
         return schedule_loops(function, optimize).replace(attrs={**(function.attrs or {}), FINALIZED: True})

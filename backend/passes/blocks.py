@@ -21,7 +21,7 @@ def lower_blocks(function: ir.PrimFunc) -> ir.PrimFunc:
 
 
 def reads_memory(expr: Any) -> bool:
-    return any([item.__class__ in (ir.BufferLoad, ir.PrimCall) for item in ir.walk(expr)])
+    return any(item.__class__ in (ir.BufferLoad, ir.PrimCall) for item in ir.walk(expr))
 
 
 class _Lowering:
@@ -29,7 +29,7 @@ class _Lowering:
 
     def __init__(self, function: ir.PrimFunc) -> None:
         statements = ir.walk(function.body, lambda item: isinstance(item, ir.Stmt))
-        self.has_jumps = any([getattr(item, "op", None) in ("break_loop", "continue_loop") for item in statements])
+        self.has_jumps = any(getattr(item, "op", None) in ("break_loop", "continue_loop") for item in statements)
         self.params = function.params
         self.sizes = {*ir.variables_in(function.params)}
         self.replacements: dict[Any, Any] = {}
@@ -95,7 +95,7 @@ class _Lowering:
 
     def declare(self, buffer: ir.Buffer) -> ir.Buffer:
         geometry = {name: getattr(buffer, name) for name in ("shape", "strides", "elem_offset")}
-        if any([var in self.replacements for var in ir.variables_in(geometry)]):
+        if any(var in self.replacements for var in ir.variables_in(geometry)):
             self.replacements[buffer] = buffer.replace(**{name: self.value(old) for name, old in geometry.items()})
         return self.replacements.get(buffer, buffer)  # type: ignore[no-any-return]
 
@@ -179,7 +179,7 @@ def _compact_strides(shape: tuple[ir.Expr, ...]) -> tuple[ir.Expr, ...]:
 
 def _reduction_under(loop: Any, sizes: set[Any]) -> ir.Block | None:
     """The block with an init, if this loop and those inside it are exactly its reduce axes, over fixed `sizes`."""
-    counters = []
+    counters: list[ir.Var] = []
     while loop.__class__ is ir.For and len(loop.body) == 1 and is_constant(loop.min, 0) and len(counters) < 16:
         if not sizes.issuperset([item for item in ir.walk(loop.extent) if isinstance(item, ir.Variable)]):
             return None
@@ -188,7 +188,7 @@ def _reduction_under(loop: Any, sizes: set[Any]) -> ir.Block | None:
     if loop.__class__ is not ir.Block or not loop.init or loop.predicate or loop.alloc_buffers or loop.match_buffers:
         return None
     reducing = [axis for axis in loop.axes if axis.kind == "reduce"]
-    if {axis.value for axis in reducing} != {*counters} or not all([is_constant(a.domain.min, 0) for a in reducing]):
+    if {axis.value for axis in reducing} != {*counters} or not all(is_constant(a.domain.min, 0) for a in reducing):
         return None
     used = ir.variables_in((loop.init, [axis.value for axis in loop.axes if axis.kind != "reduce"]))
     return loop if {*counters, *[axis.var for axis in reducing]}.isdisjoint(used) else None

@@ -57,7 +57,7 @@ def declared_strides(buffer: ir.Buffer) -> tuple[ir.Expr, ...] | None:
         return buffer.strides
     if not isinstance(layout, ir.TileLayout) or layout.replica or layout.offset:
         return None
-    in_memory = all([step.axis == "m" for step in layout.shard])
+    in_memory = all(step.axis == "m" for step in layout.shard)
     one_for_each_axis = ir.same(tuple([step.extent for step in layout.shard]), buffer.shape)
     return tuple([step.stride for step in layout.shard]) if in_memory and one_for_each_axis else None
 
@@ -93,9 +93,9 @@ def shared_updates(loop: ir.For) -> dict[ir.BufferStore, Update]:
     """The updates that every iteration of `loop` makes to one and the same element."""
     inner, updates = declared_in(loop), {}
     for store in statements_in(loop):
-        if isinstance(store, ir.BufferStore) and store.buffer not in inner and (update := as_update(store)):
-            if inner.isdisjoint(ir.walk(store.indices)) and not reads_memory(store.indices):
-                updates[store] = update
+        update = as_update(store) if isinstance(store, ir.BufferStore) and store.buffer not in inner else None
+        if update and inner.isdisjoint(ir.walk(store.indices)) and not reads_memory(store.indices):
+            updates[store] = update
     return updates
 
 
@@ -179,7 +179,7 @@ class Survey:
         elif cls is ir.AllocBuffer:
             self._value((statement.buffer.shape, statement.buffer.strides), is_conditional)
             self.locals.add(statement.buffer)
-            self.fits_in_lanes &= all([getattr(size, "value", 0) == 1 for size in statement.buffer.shape])
+            self.fits_in_lanes &= all(getattr(size, "value", 0) == 1 for size in statement.buffer.shape)
         elif cls is ir.While:
             self.fits_in_lanes = False
             self._value(statement.condition, is_conditional)
@@ -229,7 +229,7 @@ class Survey:
     def _index(self, index: ir.Expr) -> Terms:
         if not isinstance(index, ir.Ramp):
             return self.ranges.terms(index)
-        lane = {(self.ranges.fresh((0, index.lanes - 1)),): 1}
+        lane: Terms = {(self.ranges.fresh((0, index.lanes - 1)),): 1}
         return plus(self.ranges.terms(index.base), times(self.ranges.terms(index.stride), lane))
 
     def sources(self, expr: Any) -> set[Any]:
@@ -247,7 +247,7 @@ class Survey:
 
     def is_fixed(self, terms: Terms) -> bool:
         """Whether a polynomial has one value throughout the loop."""
-        return self.ranges.is_pure(terms) and all([leaf < self._first_atom for leaf in self.ranges.leaves(terms)])
+        return self.ranges.is_pure(terms) and all(leaf < self._first_atom for leaf in self.ranges.leaves(terms))
 
     def stride(self, access: Access, var: ir.Var) -> Terms | None:
         """How far an access moves when `var` grows by one; None if that is uneven."""
@@ -268,7 +268,7 @@ class Survey:
         return self.counters[var] in self._determined[buffer]
 
     def is_independent(self, loop: ir.For) -> bool:
-        return not self.has_effects and all([self.separates(loop.var, buffer) for buffer in self.written])
+        return not self.has_effects and all(self.separates(loop.var, buffer) for buffer in self.written)
 
     def _atoms_fixed_by_element(self, accesses: list[Access]) -> set[int]:
         """The atoms that have one value at all accesses of any one element."""
@@ -322,6 +322,6 @@ class Survey:
 
 def _common_part(indices: list[Terms], ranges: Ranges) -> tuple[Terms, float]:
     """The terms that all of `indices` have, and by how much what is left of them can differ."""
-    common = {m: c for m, c in indices[0].items() if all([index.get(m) == c for index in indices])}
+    common = {m: c for m, c in indices[0].items() if all(index.get(m) == c for index in indices)}
     rests = [ranges.interval(minus(index, common)) for index in indices]
     return common, max([high for _, high in rests]) - min([low for low, _ in rests])

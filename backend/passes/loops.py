@@ -6,7 +6,6 @@ Afterwards a loop is "parallel" or "vectorized" only if that was proved not to c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from math import ceil, prod
 from typing import Any, NamedTuple
 
@@ -83,8 +82,8 @@ class _Scheduler:
     def share(self, view: Any, pointer: ir.Expr) -> None:
         # The first buffer or pointer that an address mentions is the one that it points into.
         sources = [
-            item for item in ir.walk(pointer) if isinstance(item, ir.Variable) and not isinstance(item.ty, ir.PrimType)
-        ]  # type: ignore[attr-defined]
+            it for it in ir.walk(pointer) if isinstance(it, ir.Var | ir.Buffer) and type(it.ty) is not ir.PrimType
+        ]
         if sources:
             self.owners[view] = self.owners.get(sources[0], sources[0])
 
@@ -153,8 +152,10 @@ class _Scheduler:
         if tiled and not is_doubtful and (tiled.cost <= scalar_cost(survey) / 8 or chain[0] not in free):
             return tiled
         inner = self.inside(free, body, repeats, may_thread and not has_tasks)
-        body = reduce(lambda statements, _: statements[0].body, free, inner.body)  # type: ignore[attr-defined]
-        plain = self.threaded(blocked(survey, free, body), inner.cost, survey, has_tasks)
+        innermost: Any = inner.body
+        for _ in free:
+            innermost = innermost[0].body
+        plain = self.threaded(blocked(survey, free, innermost), inner.cost, survey, has_tasks)
         if not tiled or plain.cost <= tiled.cost:
             return plain
         if rows is not None and is_doubtful:
@@ -168,7 +169,7 @@ class _Scheduler:
             bounds = (loop.min, loop.extent)
             if {each.var for each in chain} & survey.sources(bounds) or survey.sources(bounds) & {*survey.written}:
                 break
-            if not all([self.ranges.is_pure(self.ranges.terms(bound)) for bound in bounds]) and chain:
+            if not all(self.ranges.is_pure(self.ranges.terms(bound)) for bound in bounds) and chain:
                 break
             chain.append(loop)
             loop = loop.body[0] if len(loop.body) == 1 else None
@@ -176,7 +177,7 @@ class _Scheduler:
 
     def joined(self, loops: list[ir.For], body: ir.Body, survey: Survey) -> ir.For | None:
         """The nest with its last two loops as one, if the last is too short for vectors and memory runs on past it."""
-        if len(loops) < 2 or not survey.fits_in_lanes or any([isinstance(s, ir.For) for s in statements_in(body)]):
+        if len(loops) < 2 or not survey.fits_in_lanes or any(isinstance(s, ir.For) for s in statements_in(body)):
             return None
         outer, inner = loops[-2:]
         lanes, count = register_lanes(survey), trips(inner)

@@ -33,14 +33,14 @@ def _fills(statement: Any, buffer: ir.Buffer, extents: dict[ir.Var, ir.Expr]) ->
             return False
         # What follows may build on the element just written, but must neither read ahead nor end the loop.
         written = next(item for item in ir.walk(first) if isinstance(item, ir.BufferStore) and item.buffer is buffer)
-        return all([_keeps_to(item, written) for item in ir.walk(rest)])
+        return all(_keeps_to(item, written) for item in ir.walk(rest))
     if not isinstance(statement, ir.BufferStore) or statement.buffer is not buffer or buffer.strides:
         return False
     counters = [index.value if isinstance(index, ir.Cast) else index for index in statement.indices]
     spanned = [(counter, size) for counter, size in zip(counters, buffer.shape) if not is_constant(size, 1)]
     if len(spanned) != len(extents) or {counter for counter, _ in spanned} != {*extents}:
         return False
-    return buffer not in ir.walk(statement.value) and all([_same_size(extents[c], size) for c, size in spanned])  # type: ignore[index]
+    return buffer not in ir.walk(statement.value) and all(_same_size(extents[c], size) for c, size in spanned)  # type: ignore[index]
 
 
 def _same_size(a: ir.Expr, b: ir.Expr) -> bool:

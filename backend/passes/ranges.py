@@ -143,7 +143,7 @@ class Ranges:
         return atom
 
     def is_pure(self, terms: Terms) -> bool:
-        return not any([self.atoms[atom].is_opaque for monomial in terms for atom in monomial])
+        return not any(self.atoms[atom].is_opaque for monomial in terms for atom in monomial)
 
     def leaves(self, terms: Terms) -> set[int]:
         return {leaf for monomial in terms for atom in monomial for leaf in self.atoms[atom].leaves}
@@ -260,7 +260,7 @@ class Ranges:
             atom = Atom(
                 bounds(False), bounds(True), rank, frozenset(self.leaves(a) | self.leaves(b)), operation, (a, b)
             )
-            atom.is_opaque = any([part.is_opaque for part in parts])
+            atom.is_opaque = any(part.is_opaque for part in parts)
             atom.depth = 1 + max([part.depth for part in parts], default=0)
             self.atoms.append(atom)
             atom.facts = facts({(index,): 1})
@@ -363,7 +363,7 @@ class Ranges:
             if abs(bound) != inf and self._prove(add_terms(times(scale, {(index,): -1, **number(bound)}), goal)):
                 return True
         if atom.operation in (ir.Min, ir.Max):
-            return all([self._prove(_substituted(goal, index, choice)) for choice in atom.operands])
+            return all(self._prove(_substituted(goal, index, choice)) for choice in atom.operands)
         return False
 
 

@@ -7,8 +7,8 @@ is cut into phases and each phase gets its own loops, so that every thread ends 
 from __future__ import annotations
 
 from collections import Counter
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeGuard
 
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import reads_memory
@@ -37,14 +37,14 @@ def _launch_as_loop(item: Any) -> Any:
 def _as_serial(item: Any) -> Any:
     if item.__class__ is ir.For and item.kind == "thread_binding":
         return item.replace(kind="serial", thread=None)
-    if item.__class__ is ir.Evaluate and _is_call(item.value, _BARRIERS):
-        if item.value.args and getattr(item.value.args[0], "value", None) == "global":
+    if item.__class__ is ir.Evaluate and _is_call(call := item.value, _BARRIERS):
+        if call.args and getattr(call.args[0], "value", None) == "global":
             raise ScriptError.at(item.span, "a barrier across thread blocks cannot run on a CPU")
         return ()
     return None
 
 
-def _is_call(item: Any, names: tuple[str, ...]) -> bool:
+def _is_call(item: Any, names: tuple[str, ...]) -> TypeGuard[ir.PrimCall]:
     return item.__class__ is ir.PrimCall and item.op in names
 
 
@@ -53,7 +53,7 @@ def _is_thread(item: Any) -> bool:
 
 
 def _has_collective(item: Any) -> bool:
-    return any([_is_call(part, _COLLECTIVES) for part in ir.walk(item)])
+    return any(_is_call(part, _COLLECTIVES) for part in ir.walk(item))
 
 
 def _shared(item: Any, access: type) -> set[ir.Buffer]:
@@ -66,7 +66,7 @@ def _communicates(item: Any) -> bool:
     if _has_collective(item):
         return True
     stores = [part for part in ir.walk(item) if isinstance(part, ir.BufferStore)]
-    return any([(_shared(item, ir.BufferStore) - {store.buffer}) & _shared(store, ir.BufferLoad) for store in stores])
+    return any((_shared(item, ir.BufferStore) - {store.buffer}) & _shared(store, ir.BufferLoad) for store in stores)
 
 
 def _with_bodies(statement: Any, change: Any) -> Any:
@@ -158,15 +158,12 @@ class _ThreadBlocks:
         while rest:
             statement = rest.pop(0)
             if statement.__class__ in (ir.BufferStore, ir.Bind) and _has_collective(statement):
-                statement = ir.rewrite(
-                    statement, lambda it, at=statement: self.shuffle(it, threads, guard, out, at.span)
-                )  # type: ignore[misc]
+                statement = ir.rewrite(statement, partial(self.shuffle, threads, guard, out, statement.span))
             if statement.__class__ is ir.Bind:
                 value = statement.value
                 if reads_memory(value) and isinstance(value.ty, ir.PrimType):
                     value = self.keep(statement.var.name, value, threads, guard, out, statement.span)
-                rest = ir.substitute(tuple(rest), {statement.var: value})  # type: ignore[assignment]
-                rest = list(rest)
+                rest = list(ir.substitute(tuple(rest), {statement.var: value}))
             elif statement.__class__ is ir.AllocBuffer:
                 if not statement.buffer.scope.startswith(("shared", "warp")):
                     self.private[statement.buffer] = threads
@@ -212,9 +209,7 @@ class _ThreadBlocks:
                 head = statement.replace(body=())
                 counters = {loop.var for loop in threads}
                 # Every thread must reach a barrier equally often, so the first thread speaks for all.
-                if _has_collective(statement) or not any(
-                    [it in counters or it in self.private for it in ir.walk(head)]
-                ):
+                if _has_collective(statement) or not any(it in counters or it in self.private for it in ir.walk(head)):
                     head = ir.substitute(head, {loop.var: loop.min for loop in threads})
                     return (head.replace(body=self.split(statement.body, threads, guard)),)
         return (self.phase(threads, guard, statement),)
@@ -249,7 +244,7 @@ class _ThreadBlocks:
             self.phase(threads, guard, *stores(results, totals)),
         )
 
-    def shuffle(self, call: Any, threads: Threads, guard: Any, out: list[ir.Stmt], span: Any) -> Any:
+    def shuffle(self, threads: Threads, guard: Any, out: list[ir.Stmt], span: Any, call: Any) -> Any:
         if not _is_call(call, _SHUFFLES):
             return None
         value, (operand, width) = call.args[1], [cast(arg, ir.INT64) for arg in call.args[2:4]]
@@ -260,6 +255,6 @@ class _ThreadBlocks:
         offered = ir.Buffer("offered", (count,), value.ty)
         out += [ir.AllocBuffer(offered, None, span), self.phase(threads, guard, ir.BufferStore(offered, (me,), value))]
         lane = me % width
-        wanted = dict(zip(_SHUFFLES, (operand % width, lane - operand, lane + operand, lane ^ operand)))[call.op]
+        wanted = dict(zip(_SHUFFLES, (operand % width, lane - operand, lane + operand, lane ^ operand)))[str(call.op)]
         exists = ir.And(ir.And(wanted >= 0, wanted < width), me - lane + wanted < count)
         return ir.BufferLoad(offered, (ir.Select(exists, me - lane + wanted, me),))

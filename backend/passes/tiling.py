@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import ceil, prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import item_bytes
@@ -131,7 +131,7 @@ class Tiling:
         self.others = [loop for loop in loops if loop is not lane]
         self.declared = declared_in(body)
         self.inner_loops = [item for item in statements_in(body) if isinstance(item, ir.For)]
-        self.repeated = [a for a in survey.accesses if any([loop.var in self.declared for loop in a.loops])]
+        self.repeated = [a for a in survey.accesses if any(loop.var in self.declared for loop in a.loops)]
         self.totals = {buffer: store for buffer in survey.written if (store := self._total(buffer))}
         self.row = self._best_row()
         self.panels = self._panels(body, ()) if self.row else {}
@@ -143,7 +143,7 @@ class Tiling:
 
     @property
     def gathers(self) -> bool:
-        return not all([_pieces(self.survey, a, self.lane) for a in self.repeated if a.buffer not in self.totals])
+        return not all(_pieces(self.survey, a, self.lane) for a in self.repeated if a.buffer not in self.totals)
 
     def cost(self) -> float:
         shares: dict[Any, float] = {}
@@ -160,13 +160,14 @@ class Tiling:
     def _total(self, buffer: ir.Buffer) -> ir.BufferStore | None:
         """A store to `buffer`, if the inner loops only ever touch the one element of it that it names."""
         accesses = self.survey.by_buffer[buffer]
-        if any([access.indices != accesses[0].indices for access in accesses]):
+        if any(access.indices != accesses[0].indices for access in accesses):
+            return None
+        if not self.inner_loops or not all(map(self.survey.ranges.is_pure, accesses[0].indices)):
             return None
         for access in accesses:
-            is_sure = access.is_in_range or access.node in self.body
-            if access.writes and is_sure and not access.is_conditional and self.survey.ranges.is_pure(_sum(access)):
-                if self.declared.isdisjoint(ir.walk(access.node.indices)) and self.inner_loops:
-                    return access.node  # type: ignore[no-any-return]
+            is_sure = access.writes and not access.is_conditional and (access.is_in_range or access.node in self.body)
+            if is_sure and self.declared.isdisjoint(ir.walk(access.node.indices)):
+                return access.node  # type: ignore[no-any-return]
         return None
 
     def _best_row(self) -> ir.For | None:
@@ -175,7 +176,7 @@ class Tiling:
             return None
         sources = [self.survey.sources(a.node) for a in self.repeated if not a.writes and a.buffer not in self.totals]
         vectors = [each for each in sources if self.lane.var in each]
-        rows = [loop for loop in self.others if trips(loop) > 1 and any([loop.var not in each for each in vectors])]
+        rows = [loop for loop in self.others if trips(loop) > 1 and any(loop.var not in each for each in vectors)]
         return max(reversed(rows), key=lambda loop: min(trips(loop), 16), default=None)
 
     def _panels(self, item: Any, loops: tuple[ir.For, ...]) -> dict[ir.Expr, tuple[ir.For, ...]]:
@@ -195,7 +196,7 @@ class Tiling:
             is_strict = isinstance(item, ir.Binary) and not isinstance(item, ir.And | ir.Or)
             return self._panels((item.a, item.b) if is_strict else getattr(item, "value", ()), loops)  # type: ignore[attr-defined]
         depth = prod(map(trips, loops))
-        is_cheap = any([a.node is item and survey.stride(a, self.lane.var) == number(1) for a in self.repeated])
+        is_cheap = any(a.node is item and survey.stride(a, self.lane.var) == number(1) for a in self.repeated)
         pays = trips(row) >= 64 and depth >= 256 if is_cheap else trips(row) > _MAX_ROWS
         return {item: loops} if pays and depth <= _LARGEST_PANEL and not isinstance(item, ir.Var) else {}
 
@@ -212,7 +213,7 @@ class Tiling:
             not self.row
             and is_long
             and not self.gathers
-            and all([isinstance(item, ir.For | ir.BufferStore) for item in statements_in(body)])
+            and all(isinstance(item, ir.For | ir.BufferStore) for item in statements_in(body))
         ):
             # Nothing is loaded twice, so all that matters is to go through memory in long runs.
             tiles, lane = _tiles(self.lane, min(_CHUNK, lanes_for(self.lane, 2 * _CHUNK) // 2))
@@ -277,8 +278,9 @@ class Tiling:
             if isinstance(item, ir.For):
                 item = item.replace(body=self._fused(item.body, REDUCTION in (item.annotations or {})))
             elif is_reducing and isinstance(item, ir.BufferStore) and (update := as_update(item)):
-                if can_fuse(update.operation, term := update.term):
-                    operands = (term.a, term.b, ir.BufferLoad(item.buffer, item.indices))  # type: ignore[attr-defined]
+                term = update.term
+                if can_fuse(update.operation, term):
+                    operands = (term.a, term.b, ir.BufferLoad(item.buffer, item.indices))
                     item = item.replace(value=ir.PrimCall("fma", operands, term.ty))
             result.append(item)
         return tuple(result)
@@ -321,13 +323,9 @@ class Tiling:
         return jam(body)
 
 
-def can_fuse(operation: type, term: ir.Expr) -> bool:
+def can_fuse(operation: type, term: ir.Expr) -> TypeGuard[ir.Mul]:
     is_product = operation is ir.Add and isinstance(term, ir.Mul) and term.ty.kind == "float" and term.ty.bits >= 32
     return is_product and target.has_fused_multiply_add()
-
-
-def _sum(access: Access) -> Any:
-    return {monomial: 1 for index in access.indices for monomial in index}
 
 
 def _replaced(item: Any, replacements: dict[Any, ir.Expr]) -> Any:

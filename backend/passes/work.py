@@ -53,13 +53,11 @@ def scalar_work(body: ir.Body) -> int:
 
 def is_brief(function: ir.PrimFunc) -> bool:
     """Whether a function surely ends within microseconds."""
-    count = 0
-    for item in ir.walk(function.body, lambda item: item.__class__ is not ir.BufferRegion):
-        count += 1
+    for count, item in enumerate(ir.walk(function.body, lambda item: item.__class__ is not ir.BufferRegion)):
         if isinstance(item, ir.While | ir.LaunchThread | ir.AllocBuffer) or count > _BRIEF:
             return False
         if isinstance(item, ir.For) and not isinstance(item.extent, ir.IntImm):
             return False
-        if isinstance(item, ir.GlobalVar | ir.StringImm) or getattr(item, "alloc_buffers", ()):
+        if isinstance(item, ir.GlobalVar | ir.StringImm) or (isinstance(item, ir.Block) and item.alloc_buffers):
             return False
     return total_work(function.body) < _BRIEF

@@ -78,6 +78,18 @@ def test_vectors():
     assert (v.tolist(), a.tolist()) == ([[0, 4, 8, 12], [12, 0, 4, 1]], [0, 1, 2, 3, 4, 3, 2, 1])
 
 
+def test_scalable_vectors_and_masks():
+    body = """
+    for i in range(T.ceildiv(10, 4 * T.vscale())):
+        at: T.let[T.int32] = i * 4 * T.vscale()
+        mask = T.meta_var(T.get_active_lane_mask("boolxvscalex4", at, 10))
+        lanes = T.meta_var(T.Ramp(at, 1, 4 * T.vscale()))
+        T.masked_store(A, T.Cast("float32xvscalex4", lanes), lanes, mask)
+    """
+    kernel("A: f32[10]", body)(array := np.zeros(10, "float32"))
+    assert array.tolist() == list(range(10))
+
+
 def test_matched_buffers_are_windows_with_their_own_bounds():
     run, array = kernel("A: i32[2, 16, 16], count: T.int32", WINDOWS), np.zeros((2, 16, 16), "int32")
     run(array, 4)
@@ -96,7 +108,11 @@ def test_views_share_memory_and_stay_inside_it():
 
 
 def test_declared_strides_take_an_array_as_it_is():
-    body = 'A = T.match_buffer(a, (4, 40), "float32", strides=(s, t))\nfor i, j in T.grid(4, 40):\n    A[i, j] = s * 1000 + t'
+    body = """
+    A = T.match_buffer(a, (4, 40), "float32", strides=(s, t))
+    for i, j in T.grid(4, 40):
+        A[i, j] = s * 1000 + t
+    """
     array = np.zeros((8, 120), "float32")
     kernel("a: T.handle", body, "st")(array[::2, ::3])
     assert (array[::2, ::3] == 240_003).all() and np.count_nonzero(array) == 160
@@ -163,7 +179,6 @@ def test_equal_kernels_share_code_but_not_messages():
         ("T.evaluate(T.ptx.mma(A.data))", "T.ptx.mma"),
         ('A[0] = T.call_extern("int32", "system", "ls")', "system"),
         ('A[0] = T.call_llvm_intrin("int32", "llvm.x86.rdtsc")', "llvm.x86.rdtsc"),
-        ("A[0] = T.vscale()", "T.vscale"),
     ],
 )
 def test_what_cannot_run_is_named_with_its_line(line, name):
