@@ -234,7 +234,9 @@ def _view(d: IRDocsifier, parent: ir.Buffer, buffer: ir.Buffer) -> D.ExprDoc | N
         return D.CallDoc(d.variables[parent].attr(name), d.docs(args, buffer), keywords)
 
     if buffer.element is not parent.element:
-        return method("view", [buffer.dtype]) if gives(layouts.retyped(parent, buffer.element)) else None
+        return (
+            method("view", [buffer.dtype]) if parent.layout and gives(layouts.retyped(parent, buffer.element)) else None
+        )
     reshaped = layouts.reshaped(parent, buffer.shape)
     if not gives(reshaped.replace(layout=buffer.layout)):
         return None

@@ -132,7 +132,8 @@ class Respeller:
     def _string(self, editor: Editor, node: Any, parent: ast.AST) -> None:
         text = node.value
         is_key = isinstance(parent, ast.Dict) and node in parent.keys
-        if is_key or (self.member(parent) == "T.attr" and node in parent.args[1:2]):  # type: ignore[attr-defined]
+        names_intrinsic = getattr(getattr(parent, "func", None), "attr", "") in ("get", "call_intrin", "Call")
+        if is_key or names_intrinsic or (self.member(parent) == "T.attr" and node in parent.args[1:2]):  # type: ignore[attr-defined]
             text = self.new.key(self.old.todays_key(text))
         elif isinstance(parent, ast.Subscript) and getattr(parent.value, "id", "") == "metadata":
             text = self._renamed.get(text, text)
