@@ -86,6 +86,7 @@ class RelaxReader(Reader):
         if (
             value is MISSING
             and self.span
+            and (f"{name}(" in self.span.text or f"({name}," in self.span.text)
             and re.search(rf"\b{callee}\(|(call_tir\w*|closure)\({callee},", self.span.text)
         ):
             return ir.GlobalVar(name, ir.FuncType())
