@@ -90,7 +90,9 @@ class Program(Mapping[str, Callable[..., Any]]):
     def packed(self, symbol: str) -> Callable[..., Any]:
         function = self._find(symbol)
         if function is None:
-            raise RunError(f"no packed function {symbol!r} is registered; add it with tvmscript.register_packed")
+            raise RunError(
+                f"no packed function {symbol!r} is registered; add it with tvmscript.backend.register_packed"
+            )
         return function
 
     def _find(self, symbol: str) -> Callable[..., Any] | None:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tvmscript import nodes as ir
+from tvmscript.backend.dlpack import from_dlpack
 from tvmscript.errors import RunError
 from tvmscript.nodes.arithmetic import integer_range
 from tvmscript.nodes.tensors import numpy_dtype
@@ -81,7 +82,7 @@ class Expected:
             if isinstance(value, np.ndarray | np.generic):
                 array = np.asarray(value, value.dtype.newbyteorder("="))
             elif hasattr(value, "__dlpack__"):
-                array = np.from_dlpack(value)
+                array = from_dlpack(value)
             else:
                 # Python's numbers have no width, so they take the dtype unless that would drop a fraction.
                 array = np.asarray(value)

@@ -8,7 +8,8 @@ import pytest
 import tvmscript
 from tvmscript import RunError, ScriptError
 from tvmscript import nodes as ir
-from tvmscript.backend import Pipeline, register_packed
+from tvmscript.backend import Pipeline, dlpack, register_packed
+from tvmscript.backend.abi import DLTensor
 from tvmscript.backend.relax import machine
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -131,6 +132,18 @@ def test_dlpack_arguments_are_not_copied():
     call = 'R.call_tir_inplace(Module.increment, (x,), [0], R.Tensor((4,), "float32"))'
     result = main_of(INCREMENT, function('x: R.Tensor((4,), "float32")', f"return {call}"))(Foreign(x))
     assert x.tolist() == result.tolist() == [2, 3, 4, 5]
+
+
+def test_bfloat16_through_dlpack():
+    class Foreign:
+        def __dlpack__(self, **options):
+            capsule = x.view("uint16").__dlpack__()
+            DLTensor.from_address(dlpack._capsule_pointer(capsule, b"dltensor")).dtype += 3
+            return capsule
+
+    x = np.array([1.5, -2], ml_dtypes.bfloat16)
+    assert np.shares_memory(dlpack.from_dlpack(Foreign()), x)
+    assert main_of(function('x: R.Tensor((2,), "bfloat16")', "return x + x"))(Foreign()).tolist() == [3, -4]
 
 
 def test_results_share_no_memory():
