@@ -22,8 +22,9 @@ _KERNEL = ll.FunctionType(I32, [POINTER, POINTER])
 _BRIEF_WORK = 64
 _HOT_SCALAR_WORK = 500
 # LLVM's optimisers take time that grows faster than these.
-_LARGEST_OPTIMIZED = 8_000
-_DEEPEST_OPTIMIZED = 64
+_LARGEST_FUNCTION = 40_000
+_LARGEST_BLOCK = 4_000
+_DEEPEST_NESTING = 64
 _INNER_STACK_BYTES = 256
 
 
@@ -43,7 +44,7 @@ class Unit:
         self.deepest = 0
         self._is_hot = False
         self._scalar_functions: list[str] = []
-        self._largest = 0
+        self._is_huge = False
         self._functions: dict[tuple[ir.PrimFunc, bool, bool], Any] = {}
         self._tags: dict[Any, dict[Any, Any]] = {}
         self._results: dict[ir.PrimFunc, ir.PrimType | None] = {}
@@ -71,7 +72,8 @@ class Unit:
         e.body(e.source.body)
         e.finish()
         e.b.ret(e.status)
-        self._largest = max(self._largest, sum([len(block.instructions) for block in e.function.blocks]))
+        sizes = [len(block.instructions) for block in e.function.blocks]
+        self._is_huge |= sum(sizes) > _LARGEST_FUNCTION or max(sizes) > _LARGEST_BLOCK
         self._is_hot |= is_inner or total_work(e.source.body) > _BRIEF_WORK
         if is_scalar:
             self._scalar_functions += [function.name for function in (e.function, *e.scalar_tasks)]
@@ -99,7 +101,7 @@ class Unit:
 
     @property
     def effort(self) -> Effort:
-        is_huge = self._largest > _LARGEST_OPTIMIZED or self.deepest > _DEEPEST_OPTIMIZED
+        is_huge = self._is_huge or self.deepest > _DEEPEST_NESTING
         return Effort(self._is_hot and not is_huge, self._scalar_functions)
 
 

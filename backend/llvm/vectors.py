@@ -77,7 +77,7 @@ def accumulate(e: Emitter, statement: ir.BufferStore) -> None:
     """One step of a reduction across the lanes. Each lane keeps its own total until the loop ends."""
     update, cell = e.known[statement]
     term, total = update.term, e.b.load(cell.slot, typ=cell.slot.allocated_type)
-    if can_fuse(update.operation, term):
+    if can_fuse(term, update.operation):
         total = mathematics.apply(e.b, "fma", [e.number(term.a), e.number(term.b), total])
     else:
         total = operate(e.b, update.operation, total, e.number(term), term.ty)

@@ -279,7 +279,7 @@ class Tiling:
                 item = item.replace(body=self._fused(item.body, REDUCTION in (item.annotations or {})))
             elif is_reducing and isinstance(item, ir.BufferStore) and (update := as_update(item)):
                 term = update.term
-                if can_fuse(update.operation, term):
+                if can_fuse(term, update.operation):
                     operands = (term.a, term.b, ir.BufferLoad(item.buffer, item.indices))
                     item = item.replace(value=ir.PrimCall("fma", operands, term.ty))
             result.append(item)
@@ -323,7 +323,7 @@ class Tiling:
         return jam(body)
 
 
-def can_fuse(operation: type, term: ir.Expr) -> TypeGuard[ir.Mul]:
+def can_fuse(term: ir.Expr, operation: type) -> TypeGuard[ir.Mul]:
     is_product = operation is ir.Add and isinstance(term, ir.Mul) and term.ty.kind == "float" and term.ty.bits >= 32
     return is_product and target.has_fused_multiply_add()
 
