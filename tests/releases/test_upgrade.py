@@ -29,6 +29,7 @@ def put(A, i):
 def kernel(A: T.Buffer((N,), "int32")):
     T.func_attr({«'tir.noalias'|'tirx.noalias'»: True})
     T.func_attr({"target": T.target(«"llvm -mcpu=x"|{"kind": "llvm", "mcpu": "x"}»)})
+    T.func_attr({"on": T.target("cuda", host=«"llvm -mcpu=x"|{"kind": "llvm", "mcpu": "x"}»)})
     B = T.«alloc_buffer|sblock_alloc_buffer»((N,), "int32")
     for i in range(N):
         with T.«block|sblock»("größe"):  # the block

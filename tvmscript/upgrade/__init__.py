@@ -16,6 +16,7 @@ from tvmscript.upgrade.calls import move_tir_vars
 from tvmscript.upgrade.edits import Editor
 from tvmscript.upgrade.kernels import KernelEditor
 from tvmscript.upgrade.spellings import Respeller
+from tvmscript.verify import verify
 
 
 class Upgrade(NamedTuple):
@@ -60,6 +61,8 @@ def upgrade(source: Source, to: str | None = None, written_for: str | None = Non
             left += script.diagnostics[:1]
         elif ir.structural_equal(_essence(old_script.node), _essence(script.node)):
             proved += 1
+        elif faults := verify(script.node):
+            left += faults[:1]
         else:
             message = f"`{script.name}` would change its meaning in TVM {new.name}, so the file is left as it is"
             hint = f"print it anew with `tvmscript show --release {new.name}`"

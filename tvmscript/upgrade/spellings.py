@@ -115,7 +115,9 @@ class Respeller:
             editor.rename_attribute(node, self._dtype(node.attr))
         elif node.attr == "struct_info" and language == "R" and self.loses("boxed_scalars"):
             editor.rename_attribute(node, "ty")
-        elif node.attr == self.old.tir_module and re.fullmatch(_PACKAGE, ast.unparse(node.value)):
+        elif node.attr == self.old.tir_module and re.fullmatch(
+            f"{_PACKAGE}|tvm" if language else _PACKAGE, ast.unparse(node.value)
+        ):
             editor.rename_attribute(node, self.new.tir_module)
         elif member in self.old.had - self.new.had - _REWRITTEN:
             editor.leave(node, f"TVM {self.new.name} has no {member}")
@@ -187,12 +189,13 @@ class Respeller:
     def _intrinsic(
         self, editor: Editor, call: Any, member: str, keywords: dict[str, Any], parent: ast.AST, language: str
     ) -> None:
-        first = getattr([*call.args, None][0], "value", None)
-        if member == "T.target" and self.loses("target_strings") and isinstance(first, str) and " -" in first:
-            try:
-                editor.replace(call.args[0], _python(target_entries(first)))
-            except Mistake as mistake:
-                editor.leave(call.args[0], mistake.message)
+        if member in ("T.target", "I.vdevice") and self.loses("target_strings"):
+            for target in (*call.args, *[keyword.value for keyword in call.keywords]):
+                if isinstance(target, ast.Constant) and isinstance(target.value, str) and " -" in target.value:
+                    try:
+                        editor.replace(target, _python(target_entries(target.value)))
+                    except Mistake as mistake:
+                        editor.leave(target, mistake.message)
         elif member.startswith("T.call_llvm") and self.loses("counted_intrinsics"):
             for count in call.args[1 if "dtype" in keywords else 2 :][:1]:
                 editor.remove_argument(count)
