@@ -15,7 +15,7 @@ from tvmscript.grammar.reading import CONTAINERS
 from tvmscript.grammar.reading import Reading as Reading
 from tvmscript.grammar.values import FAILED, MISSING, Builtin, Namespace, Scope, SizeName, Unavailable, name_variable
 from tvmscript.nodes import arithmetic
-from tvmscript.nodes.arithmetic import BY_SYMBOL, describe
+from tvmscript.nodes.arithmetic import BY_SYMBOL, describe, index_arithmetic
 from tvmscript.nodes.indexing import Slices, subscript
 from tvmscript.ops import Operator, find_operator
 from tvmscript.ops.relations import call_result, dims_of
@@ -73,7 +73,11 @@ class Evaluator:
     def evaluate_all(self, items: Sequence[Any]) -> list[Any]:
         values: list[Any] = []
         for item in items:
-            if item.__class__ is s.Starred:
+            cls = item.__class__
+            if cls is s.Name and (value := self.scope.names.get(item.id)).__class__ in _PLAIN:
+                self.names_read.append(item.id)
+                values.append(value)
+            elif cls is s.Starred:
                 values += self.items_of(self.evaluate(item.value))
             else:
                 values.append(self.evaluate(item))
@@ -237,7 +241,7 @@ class Evaluator:
         name = syntax.id
         self.names_read.append(name)
         value = self.scope.names.get(name, MISSING)
-        return value if value.__class__ not in _SPECIAL else self._unusual_name(name, value)
+        return value if value.__class__ in _PLAIN else self._unusual_name(name, value)
 
     def _unusual_name(self, name: str, value: Any) -> Any:
         if value is MISSING:
@@ -251,9 +255,8 @@ class Evaluator:
                 raise self.undefined(name)
         elif value.__class__ is ir.Var and value.ty.__class__ is ir.PrimType:
             name_variable(value, name)
-        elif not self.reading.live:
-            # Through names, a short text can build a list that holds another twice, over and over.
-            python_values.check_length(self.reading.weight(value))
+        else:
+            self.reading.charge(value)
         self.scope.names[name] = value
         return value
 
@@ -326,6 +329,8 @@ class Evaluator:
                 keywords[argument.name] = self.evaluate(argument.value)  # type: ignore[attr-defined]
             elif keywords and cls is not s.Starred:
                 raise blamed(Mistake("a positional argument cannot follow a keyword argument"), argument)
+            elif cls is s.Literal or cls is s.String:
+                args.append(argument.value)  # type: ignore[attr-defined]
             elif cls is not s.Starred:
                 args.append(self.evaluate(argument))
             elif argument.stars == "*":  # type: ignore[attr-defined]
@@ -343,11 +348,20 @@ class Evaluator:
         return result
 
     def _subscript(self, syntax: s.Subscript) -> Any:
-        value = self.evaluate(syntax.value)
+        base = syntax.value
+        # Taking an item costs only as much as the item, however long the list.
+        if base.__class__ is s.Name and (value := self.scope.names.get(base.id)).__class__ in _INDEXED:
+            self.names_read.append(base.id)
+        else:
+            value = self.evaluate(base)
         items = self.evaluate_all(syntax.items)
         index = tuple(items) if syntax.is_tuple else items[0]
         try:
-            return subscript(value, index) if value.__class__ is ir.Buffer else self.index(value, index)
+            if value.__class__ is ir.Buffer:
+                return subscript(value, index)
+            item = self.index(value, index)
+            self.reading.charge(item)
+            return item
         except Mistake as mistake:
             blame_index(mistake, syntax, items)
             raise
@@ -392,7 +406,9 @@ class Evaluator:
     def _binary(self, syntax: s.Binary) -> Any:
         symbol, left = syntax.operator, self.evaluate(syntax.left)
         if symbol not in ("and", "or") or isinstance(left, ir.Expr | Slices):
-            return self.operate(symbol, left, self.evaluate(syntax.right))
+            operand = syntax.right
+            right = operand.value if operand.__class__ is s.Literal else self.evaluate(operand)
+            return index_arithmetic(symbol, left, right) or self.operate(symbol, left, right)
         is_decided = bool(left) != (symbol == "and")
         try:
             right = None if is_decided and not isinstance(left, bool) else self.evaluate(syntax.right)
@@ -406,6 +422,7 @@ class Evaluator:
 
     def _comparisons(self, syntax: s.Comparisons) -> Any:
         values = self.evaluate_all(syntax.operands)
+        self.reading.charge(values[1:-1])
         result: Any = True
         for symbol, a, b in zip(syntax.operators, values, values[1:]):
             step = self.operate(symbol, a, b)
@@ -419,6 +436,10 @@ class Evaluator:
         return arithmetic.if_then_else(
             condition, self.evaluate(syntax.value), self.evaluate(syntax.otherwise), self.integer
         )
+
+    def _lambda(self, syntax: s.Lambda) -> Closure:
+        self.reading.spend(len(self.scope.names) // 20)
+        return Closure(syntax, self.scope)
 
     def _comprehension(self, syntax: s.Comprehension) -> Any:
         results: list[Any] = []
@@ -476,7 +497,9 @@ def _literal(evaluator: Evaluator, syntax: s.Literal | s.String) -> Any:
     return syntax.value
 
 
-_SPECIAL = frozenset({object, Unavailable, *CONTAINERS})
+_PLAIN = frozenset({ir.Var, ir.DataflowVar, ir.Buffer, Namespace, Builtin, int, float})
+"""Values that a name yields without more ado."""
+_INDEXED = frozenset({ir.Buffer, *CONTAINERS})
 _UNARY: dict[str, Callable[[ir.Expr], ir.Expr]] = {
     "-": arithmetic.negate,
     "+": lambda value: value,
@@ -498,7 +521,7 @@ _RULES: dict[type, Callable[[Evaluator, Any], Any]] = {
     s.Binary: Evaluator._binary,
     s.Comparisons: Evaluator._comparisons,
     s.Conditional: Evaluator._conditional,
-    s.Lambda: lambda evaluator, syntax: Closure(syntax, evaluator.scope),
+    s.Lambda: Evaluator._lambda,
     s.Comprehension: Evaluator._comprehension,
     **dict.fromkeys((s.Starred, s.Alias, s.Unsupported), Evaluator._unsupported),
 }

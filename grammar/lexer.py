@@ -76,7 +76,7 @@ def pieces_pattern(whole_calls: bool) -> re.Pattern[str]:
     trailers = rf"(?:\.[^\W\d]\w*+)*+(?:{SHALLOW_BRACKETS})?+" if whole_calls else ""
     return re.compile(
         rf"""\s*+(?:([,()\[\]]
-        |(?=[a-z])(?:(?:def|class)\s++\w++|def\s++(?=\()|from[\s.][\w\s.]*?\bimport\b|not\s++in\b|is\s++not\b|(?:{_KEYWORDS})\b)
+        |(?=[a-z])(?:(?:def|class)\s++\w++|def\s++(?=\()|from[\s.][\w\s.]{{0,300}}?\bimport\b|not\s++in\b|is\s++not\b|(?:{_KEYWORDS})\b)
         |(?!async\b|\w\w?["'])[^\W\d]\w*+{trailers}
         |0[xXoObB]\w++|(?:\d[\d_]*+\.?[\d_]*+|\.\d[\d_]*+)(?:[eE][-+]?\d++)?[jJ]?
         |[a-zA-Z]{{0,2}}(?:{STRING})
@@ -95,16 +95,16 @@ def fixed_tokens(literals: dict[str, str]) -> dict[str, Any]:
 
 def token_for(piece: str) -> Any:
     """The token of any other piece, or None if the piece is a dotted name, a call or a subscript."""
-    if piece.startswith("def") and piece[3:].isspace():
-        # TVM prints a kernel whose symbol is "" without a name.
-        return Token("DEF", "")
+    first, last = piece[0], piece[-1]
+    if last in ")]":
+        return None
     if piece in _CONSTANTS:
         return s.Literal(_CONSTANTS[piece])
     if piece.isidentifier():
         return s.Name(_identifier(piece))
-    first, last = piece[0], piece[-1]
-    if last in ")]":
-        return None
+    if piece.startswith("def") and piece[3:].isspace():
+        # TVM prints a kernel whose symbol is "" without a name.
+        return Token("DEF", "")
     if last in "\"'" and len(piece) > 1:
         return _string(piece)
     if first.isdigit() or (first == "." and piece[1:2].isdigit()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,7 +16,7 @@ from tvmscript.errors import Mistake, ScriptError, Span
 from tvmscript.grammar import reductions, tables
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.lexer import Token, fixed_tokens, pieces_pattern, token_for
-from tvmscript.nodes.paths import steps_from
+from tvmscript.limits import MAX_EXPRESSION_DEPTH, MAX_NESTING
 
 Reduction = Callable[[list[Any]], Any]
 _HEADERS = ("if", "elif", "else", "while", "for", "with", "def", "class")
@@ -54,10 +54,24 @@ class _Grammar:
         self.table = IntParseTable(  # type: ignore[no-untyped-call]
             states, {name: pair[0] for name, pair in starts}, {name: pair[1] for name, pair in starts}
         )
-        self.line, self.expression = (ParseConf(self.table, self.callbacks, start) for start in ("line", "expression"))
+        self.line, self.expression, self.piece = (ParseConf(self.table, self.callbacks, name) for name, _ in starts)
 
 
 _grammar = cache(_Grammar)
+
+
+@lru_cache(maxsize=4096)
+def _word(piece: str) -> Any:
+    """The token of a piece without brackets. All scripts share these; calls and lines are parsed for each anew."""
+    token = token_for(piece)
+    if token is None:
+        root, *steps = piece.split(".")
+        if len(steps) > MAX_NESTING:
+            raise Mistake(f"this name has over the limit of {MAX_NESTING:,} parts")
+        token = token_for(root)
+        for step in steps:
+            token = s.Attribute(token, token_for(f".{step}").text)
+    return token
 
 
 class Parser(dict[str, Any]):
@@ -71,16 +85,12 @@ class Parser(dict[str, Any]):
         self.update(self._grammar.tokens)
 
     def __missing__(self, piece: str) -> Any:
-        token = token_for(piece)
-        if token is None:
-            if piece[-1] in ")]":
-                round_bracket, square_bracket = piece.find("("), piece.find("[")
-                cut = round_bracket if square_bracket < 0 or 0 <= round_bracket < square_bracket else square_bracket
-                pieces = [piece[:cut], piece[cut], *self._pieces(piece, cut + 1)]
-            else:
-                cut = piece.rindex(".")
-                pieces = [piece[:cut], piece[cut:]]
-            token = self._parse(self._grammar.expression, pieces)
+        if piece[-1] in ")]":
+            round_bracket, square_bracket = piece.find("("), piece.find("[")
+            cut = round_bracket if square_bracket < 0 or 0 <= round_bracket < square_bracket else square_bracket
+            token = self._parse(self._grammar.piece, [piece[:cut], piece[cut], *self._pieces(piece, cut + 1)])
+        else:
+            token = _word(piece) if len(piece) < 40 else _word.__wrapped__(piece)
         self[piece] = token
         return token
 
@@ -100,6 +110,8 @@ class Parser(dict[str, Any]):
                 result = self._lines[text] = self._parse(self._grammar.line, self._pieces(text))
             except (UnexpectedToken, Mistake):
                 result = _reparse(text, span)
+            if len(text) > MAX_EXPRESSION_DEPTH and _is_too_deep(result):
+                raise ScriptError.at(span, f"this expression nests over the limit of {MAX_EXPRESSION_DEPTH:,} deep")
         return result
 
     def expression(self, text: str) -> s.Syntax:
@@ -108,6 +120,14 @@ class Parser(dict[str, Any]):
             return self._parse(self._grammar.expression, self._pieces(text))  # type: ignore[no-any-return]
         except UnexpectedToken:
             raise Mistake(f"{text[:80]!r} is not an expression") from None
+
+
+def _is_too_deep(roots: list[s.Syntax]) -> bool:
+    level: Iterable[s.Syntax] = roots
+    for _ in range(MAX_EXPRESSION_DEPTH):
+        if not (level := {part for node in level for part in _parts(node)}):
+            return False
+    return True
 
 
 def _reparse(text: str, span: Span) -> list[s.Syntax]:
@@ -180,8 +200,11 @@ class Places:
 
 
 def _parts(node: s.Syntax) -> list[s.Syntax]:
-    values = [item for _, value in steps_from(node) for item in (value if isinstance(value, list) else [value])]
-    return [value for value in values if isinstance(value, s.Syntax)]
+    parts: list[Any] = []
+    for name in node.child_fields:
+        value = getattr(node, name)
+        parts += value if value.__class__ is list else (value,)
+    return [part for part in parts if isinstance(part, s.Syntax)]
 
 
 def locate(span: Span, trail: list[s.Syntax], statement: s.Syntax) -> Span:
@@ -215,10 +238,8 @@ def _unexpected(piece: str, expected: Iterable[str], before: str) -> tuple[str, 
             stack.pop()
     is_header = before.partition(" ")[0] in _HEADERS
     hint = None
-    if expected <= {"NAME", "STAR", "SLASH", "RPAR", "RSQB"} | {name for name in expected if name.startswith("__")}:
-        wanted = "a name" if "NAME" in expected else "the end of the line"
-    elif "ATOM" in expected:
-        wanted = "an expression"
+    if "ATOM" in expected:
+        wanted = "a name" if "SLASH" in expected else "an expression"
     elif re.search(r"\bfor\b(?!.*\bin\b)", before[-200:]):
         wanted = "`in`"
     elif not stack and not is_header and re.search(r"\bif\b(?!.*\belse\b)", before[-200:]):

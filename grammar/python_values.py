@@ -10,10 +10,12 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar.values import Builtin, Namespace, SizeName
-from tvmscript.limits import MAX_INTEGER_BITS, MAX_SEQUENCE_LENGTH
+from tvmscript.limits import MAX_EVALUATION_STEPS, MAX_EXPRESSION_DEPTH, MAX_INTEGER_BITS, MAX_SEQUENCE_LENGTH
 from tvmscript.nodes.arithmetic import binary, describe
 from tvmscript.ops.values import as_int, as_text
 
+# At this price, what `sum` or `max` builds stays within the limit on depth.
+_STEPS_PER_LEVEL = MAX_EVALUATION_STEPS // MAX_EXPRESSION_DEPTH
 SEQUENCES = (tuple, list, str, range)
 UNEVALUATED = frozenset(
     {
@@ -79,6 +81,7 @@ def _extreme(cls: type[ir.Binary], plain: Callable[..., Any]) -> Callable[..., A
             return plain(items)
         result = items[0]
         for item in items[1:]:
+            reader.reading.spend(_STEPS_PER_LEVEL)
             result = binary(cls, result, item)
         return result
 
@@ -89,6 +92,7 @@ def _fold(symbol: str, initial: int) -> Callable[..., Any]:
     def fold(reader: Any, values: Any, start: Any = initial) -> Any:
         for item in reader.items_of(values):
             start = reader.operate(symbol, start, item)
+            reader.reading.spend(_STEPS_PER_LEVEL * isinstance(start, ir.Expr))
         return start
 
     return fold

@@ -70,7 +70,7 @@ class Macro:
         self.hygienic = hygienic
 
     def expand(self, reader: Reader, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        reader.reading.spend(0 if reader.reading.live else 20 + (self._end - self.definition.span.end) // 10)
+        reader.reading.spend(0 if reader.reading.live else 20 + (self._end - self.definition.span.end) // 2)
         if len(reader.macro_calls) >= _MAX_MACRO_DEPTH:
             raise Mistake(f"macros call one another over the limit of {_MAX_MACRO_DEPTH} deep")
         reader.expansions[self] = reader.expansions.get(self, 0) + 1

@@ -12,6 +12,7 @@ from tvmscript.limits import MAX_EVALUATION_STEPS
 from tvmscript.releases import Release
 
 CONTAINERS = (tuple, list, dict)
+_FREE_WEIGHT = 64
 
 
 class Program(Protocol):
@@ -44,11 +45,22 @@ class Reading:
         if self.is_exhausted:
             raise Mistake(f"evaluating this takes over the limit of {MAX_EVALUATION_STEPS:,} steps")
 
+    def charge(self, value: Any) -> None:
+        """Count a value that is being used again. By sharing parts, a short text can describe an enormous tree."""
+        if not self.live and (weight := self.weight(value)) > _FREE_WEIGHT:
+            self.spend(weight)
+
     def weight(self, value: Any) -> int:
-        """The number of items in a container at any depth. One that is held twice counts twice, as it would cost."""
-        if value.__class__ not in CONTAINERS:
+        """The number of items or nodes in a value at any depth. One held twice counts twice, as it would cost."""
+        known = self._weights.get(id(value))
+        if known:
+            return known[1]
+        if value.__class__ in CONTAINERS:
+            parts = value.values() if isinstance(value, dict) else value
+        elif isinstance(value, ir.Expr | ir.Type) and not isinstance(value, ir.Variable | ir.Function):
+            parts = [getattr(value, name) for name in value.child_fields]
+        else:
             return len(value) if isinstance(value, range) else 1 + len(value) // 100 if isinstance(value, str) else 1
-        if id(value) not in self._weights:
-            items = value.values() if isinstance(value, dict) else value
-            self._weights[id(value)] = value, max(1, sum([self.weight(item) for item in items]))
-        return self._weights[id(value)][1]
+        weight = max(1, sum([self.weight(part) for part in parts]))
+        self._weights[id(value)] = value, weight
+        return weight

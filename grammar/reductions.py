@@ -5,6 +5,7 @@ from __future__ import annotations
 from operator import itemgetter
 from typing import Any
 
+from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.lexer import Token
 
@@ -38,8 +39,13 @@ def another(parts: Parts) -> Any:
     return parts[0]
 
 
-def appended(parts: Parts) -> Parts:
-    return [*parts[0], parts[1]]
+def head(parts: Parts) -> Parts:
+    return parts[:1]
+
+
+def appended(parts: Parts) -> Any:
+    parts[0].append(parts[1])
+    return parts[0]
 
 
 def nothing(parts: Parts) -> Parts:
@@ -50,8 +56,15 @@ def _optional(parts: Parts, index: int) -> Any:
     return parts[index] if index < len(parts) else None
 
 
+def _name(operand: s.Syntax) -> str:
+    if operand.__class__ is not s.Name:
+        raise Mistake("expected a name before this")
+    return operand.id
+
+
 def header_line(parts: Parts) -> Parts:
-    return [parts[0], *(_optional(parts, 2) or ())]
+    rest = _optional(parts, 2) or []
+    return [parts[0], *rest] if isinstance(rest, list) else [parts[0], rest]
 
 
 def decorator(parts: Parts) -> Parts:
@@ -123,15 +136,15 @@ def signature(parts: Parts) -> tuple[Any, Any]:
 
 
 def typed_parameter(parts: Parts) -> s.Syntax:
-    return s.Parameter(parts[0].id, *parts[2::2])
+    return s.Parameter(_name(parts[0]), *parts[2::2])
 
 
 def plain_parameter(parts: Parts) -> s.Syntax:
-    return s.Parameter(parts[0].id, None, _optional(parts, 2))
+    return s.Parameter(_name(parts[0]), None, _optional(parts, 2))
 
 
 def starred_parameter(parts: Parts) -> s.Syntax:
-    return s.Parameter(parts[1].id if len(parts) > 1 else "", _optional(parts, 3), None, parts[0].text)
+    return s.Parameter(_name(parts[1]) if len(parts) > 1 else "", _optional(parts, 3), None, parts[0].text)
 
 
 def bare_tuple(parts: Parts) -> s.Syntax:
@@ -167,7 +180,7 @@ def alias(parts: Parts) -> s.Syntax:
 
 
 def keyword(parts: Parts) -> s.Syntax:
-    return s.Keyword(parts[0].id, parts[2])
+    return s.Keyword(_name(parts[0]), parts[2])
 
 
 def conditional(parts: Parts) -> s.Syntax:
@@ -236,12 +249,19 @@ def extended(parts: Parts) -> Any:
 
 def joined(parts: Parts) -> Parts:
     chain = parts[0] if isinstance(parts[0], list) else parts[:1]
-    chain += (parts[1], *parts[2])
+    chain += (parts[1], *reversed(parts[2]))
     return chain
 
 
-def prefixed(parts: Parts) -> Parts:
-    return [parts[0], *parts[1]] if isinstance(parts[1], list) else parts
+def prefixed(parts: Parts) -> Any:
+    """An operand and its prefixes, backwards, since the innermost is found first."""
+    backwards = parts[1] if isinstance(parts[1], list) else parts[1:]
+    backwards.append(parts[0])
+    return backwards
+
+
+def forwards(parts: Parts) -> Any:
+    return parts[0][::-1]
 
 
 def grouped(parts: Parts) -> Any:
@@ -249,6 +269,11 @@ def grouped(parts: Parts) -> Any:
     chain = parts[0]
     if len(chain) == 3 and chain[0].__class__ is not Token:
         return s.Binary(chain[1].text, chain[0], chain[2])
+    if len(chain) == 5 and not any([item.__class__ is Token for item in chain[::2]]):  # noqa: C419
+        # Most indices are `a * b + c`.
+        a, tighter, b, looser, c = chain
+        if _INFIX[tighter.text] > _INFIX[looser.text]:
+            return s.Binary(looser.text, s.Binary(tighter.text, a, b), c)
     operands: Parts = []
     pending: list[tuple[int, str, bool]] = []
 

@@ -12,7 +12,7 @@ class Syntax(Node):
     """`type` lets the lexer hand a finished node to the parser as a token."""
 
     __slots__ = ()
-    type = "ATOM"
+    type = "operand"
 
     def __repr__(self) -> str:
         return f"{self.__class__.__name__}({', '.join(repr(getattr(self, name)) for name in self.given_fields)})"
@@ -20,7 +20,6 @@ class Syntax(Node):
 
 @node
 class Name(Syntax):
-    type = "NAME"
     id: str
 
 
