@@ -120,6 +120,7 @@ class FileReader(Reader):
             raise Mistake(f"`{name}` is not defined")
         if isinstance(value, Unavailable):
             raise value.error(name)
+        self.reading.charge(value)
         return value
 
     def _containers(self, value: Any, whole: bool = True) -> set[int]:

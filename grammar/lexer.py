@@ -68,19 +68,21 @@ _INSTEAD = {
     **{"!": "write `not`", "?": "write `a if condition else b`", "\u00d7": "write `*`", "\uff0c": "write `,`"},
 }
 _CONSTANTS = {"True": True, "False": False, "None": None, "...": ...}
+# `\w` lacks the combining marks that names in Hindi or Thai need.
+_IN_NAME = r"[^\x00-/:-@\[-^`{-\x7f\s]"
 
 
 @cache
 def pieces_pattern(whole_calls: bool) -> re.Pattern[str]:
     """Group 1 is the piece, or empty for a comment. With `whole_calls`, `a.b(c)` and `a[b]` are one piece each."""
-    trailers = rf"(?:\.[^\W\d]\w*+)*+(?:{SHALLOW_BRACKETS})?+" if whole_calls else ""
+    trailers = rf"(?:\.[^\W\d]{_IN_NAME}*+)*+(?:{SHALLOW_BRACKETS})?+" if whole_calls else ""
     return re.compile(
         rf"""\s*+(?:([,()\[\]]
-        |(?=[a-z])(?:(?:def|class)\s++\w++|def\s++(?=\()|from[\s.][\w\s.]{{0,300}}?\bimport\b|not\s++in\b|is\s++not\b|(?:{_KEYWORDS})\b)
-        |(?!async\b|\w\w?["'])[^\W\d]\w*+{trailers}
+        |(?=[a-z])(?:(?:def|class)\s++{_IN_NAME}++|def\s++(?=\()|from[\s.][\w\s.]{{0,300}}?\bimport\b|not\s++in\b|is\s++not\b|(?:{_KEYWORDS})\b)
+        |(?!async\b|\w\w?["'])[^\W\d]{_IN_NAME}*+{trailers}
         |0[xXoObB]\w++|(?:\d[\d_]*+\.?[\d_]*+|\.\d[\d_]*+)(?:[eE][-+]?\d++)?[jJ]?
         |[a-zA-Z]{{0,2}}(?:{STRING})
-        |\.(?:\s|\\\n)*+[^\W\d]\w*+|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%@&|^<>=!:])=?
+        |\.(?:\s|\\\n)*+[^\W\d]{_IN_NAME}*+|\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%@&|^<>=!:])=?
         |(?!async\b|\#|\\\n)\S
         )|\#[^\n]*+|\\\n|async)""",
         re.VERBOSE,

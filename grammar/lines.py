@@ -131,8 +131,12 @@ def _attach(statement: s.Statement, suite: list[s.Statement]) -> None:
         suite.append(statement)
         return
     owner = suite[-1] if suite else None
-    while owner and owner.orelse and getattr(owner.orelse[0].syntax, "keyword", None) == "elif":
+    for _ in range(MAX_NESTING):
+        if not (owner and owner.orelse and getattr(owner.orelse[0].syntax, "keyword", None) == "elif"):
+            break
         owner = owner.orelse[0]
+    else:
+        raise ScriptError.at(statement.span, f"statements nest over the limit of {MAX_NESTING}")
     if (
         owner is None
         or owner.orelse

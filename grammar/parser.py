@@ -16,7 +16,7 @@ from tvmscript.errors import Mistake, ScriptError, Span
 from tvmscript.grammar import reductions, tables
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.lexer import Token, fixed_tokens, pieces_pattern, token_for
-from tvmscript.limits import MAX_EXPRESSION_DEPTH, MAX_NESTING
+from tvmscript.limits import MAX_EXPRESSION_DEPTH
 
 Reduction = Callable[[list[Any]], Any]
 _HEADERS = ("if", "elif", "else", "while", "for", "with", "def", "class")
@@ -60,18 +60,8 @@ class _Grammar:
 _grammar = cache(_Grammar)
 
 
-@lru_cache(maxsize=4096)
-def _word(piece: str) -> Any:
-    """The token of a piece without brackets. All scripts share these; calls and lines are parsed for each anew."""
-    token = token_for(piece)
-    if token is None:
-        root, *steps = piece.split(".")
-        if len(steps) > MAX_NESTING:
-            raise Mistake(f"this name has over the limit of {MAX_NESTING:,} parts")
-        token = token_for(root)
-        for step in steps:
-            token = s.Attribute(token, token_for(f".{step}").text)
-    return token
+# Short words are shared by all scripts. Calls and lines are parsed anew for each.
+_word = lru_cache(maxsize=4096)(token_for)
 
 
 class Parser(dict[str, Any]):
@@ -89,8 +79,11 @@ class Parser(dict[str, Any]):
             round_bracket, square_bracket = piece.find("("), piece.find("[")
             cut = round_bracket if square_bracket < 0 or 0 <= round_bracket < square_bracket else square_bracket
             token = self._parse(self._grammar.piece, [piece[:cut], piece[cut], *self._pieces(piece, cut + 1)])
-        else:
-            token = _word(piece) if len(piece) < 40 else _word.__wrapped__(piece)
+        elif (token := _word(piece) if len(piece) < 40 else token_for(piece)) is None:
+            root, *steps = piece.split(".")
+            token = self[root]
+            for step in steps:
+                token = s.Attribute(token, self[f".{step}"].text)
         self[piece] = token
         return token
 

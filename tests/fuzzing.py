@@ -90,8 +90,6 @@ def main(mode, seconds, *corpora):
         import atheris
 
         with atheris.instrument_imports(include=["tvmscript"]):
-            import tvmscript.grammar
-            import tvmscript.printer
             from tvmscript.ops import all_operators
 
             all_operators()

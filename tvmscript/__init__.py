@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tvmscript.backend import compile as compile
+    from tvmscript.backend import register_packed as register_packed
     from tvmscript.compare import assert_structural_equal as assert_structural_equal
     from tvmscript.compare import diff as diff
     from tvmscript.errors import RunError as RunError
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "backend": "compile",
+    "backend": "compile register_packed",
     "compare": "assert_structural_equal diff",
     "errors": "RunError ScriptError",
     "grammar": "parse parse_file from_source",

@@ -13,6 +13,7 @@ from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.relax.reader import DATAFLOW, RELAX_FUNCTION, Cast, RelaxReader
 from tvmscript.grammar.tir.expressions import index_map as as_index_map
 from tvmscript.grammar.values import Builtin, Namespace
+from tvmscript.limits import MAX_DIMENSIONS
 from tvmscript.nodes.arithmetic import as_scalar, cast
 from tvmscript.nodes.indexing import range_between
 from tvmscript.ops import all_operators, find_operator
@@ -78,6 +79,8 @@ def _sizes(reader: Evaluator, shape: Any) -> tuple[ir.Expr, ...]:
 def _checked_rank(ty: Any, ndim: Any) -> Any:
     if as_int(ndim) not in (-1, ty.ndim) or ty.ndim < -1:
         raise Mistake(f"ndim={ndim} does not fit the shape")
+    if ty.ndim > MAX_DIMENSIONS:
+        raise Mistake(f"{ty.ndim} dimensions are over the limit of {MAX_DIMENSIONS:,}")
     return ty
 
 

@@ -113,8 +113,14 @@ class RelaxReader(Reader):
         else:
             value = self._flattened(value) if value.__class__ in _COMPOUND else value
             ty = value.ty
-        if annotation is not None and (annotation, ty) not in self._compatible:
-            if self.reading.check and not self.reading.release.loosely_checked and contradicts(annotation, ty):
+        if (annotation, ty) not in self._compatible:
+            self.reading.charge(ty)
+            if (
+                annotation
+                and self.reading.check
+                and not self.reading.release.loosely_checked
+                and contradicts(annotation, ty)
+            ):
                 raise Mistake(f"`{name}` is annotated {annotation.script()}, but its value is {ty.script()}")
             self._compatible.add((annotation, ty))
         # Unnamed variables are numbered as TVM does it, counting the named ones too.

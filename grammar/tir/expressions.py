@@ -73,6 +73,8 @@ def _intrinsic(name: str) -> Builtin:
     def call(reader: Evaluator, *args: Any, **keywords: Any) -> ir.Expr:
         return call_intrinsic(name, _operands(reader, args), keywords)
 
+    if len(name) > 500:
+        raise Mistake("the name of this intrinsic is over the limit of 500 characters")
     builtin = Builtin(f"T.{name}", call)
     if name.partition(".")[0] in OPEN_NAMESPACES:
         builtin.members = lambda member: _intrinsic(f"{name}.{member}")
@@ -191,6 +193,7 @@ def absolute(reader: Evaluator, x: Any, dtype: Any = None) -> ir.Expr:
     x = as_scalar(x, reader.integer)
     if isinstance(x, ir.IntImm | ir.FloatImm):
         return constant(abs(x.value), x.ty)
+    reader.reading.charge(x)
     return (
         call_intrinsic("fabs", [x]) if x.ty.kind == "float" else ir.Select(x >= 0, x, -x) if x.ty.kind == "int" else x
     )

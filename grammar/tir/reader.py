@@ -14,6 +14,7 @@ from tvmscript.grammar.evaluator import Reading, name_of
 from tvmscript.grammar.python_values import PYTHON_NAMES
 from tvmscript.grammar.reader import Reader
 from tvmscript.grammar.values import MISSING, AlreadyReported, Builtin, MetaValue, name_variable
+from tvmscript.limits import MAX_DIMENSIONS, MAX_NESTING
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, describe, is_constant
 from tvmscript.nodes.indexing import Slices, as_index, range_between
 from tvmscript.nodes.layouts import scalar_buffer
@@ -123,9 +124,11 @@ class TirReader(Reader):
         finally:
             self.suite, self.span = outer, span
             self.scope.restore(mark)
-        for position in range(len(suite) - 1, -1, -1):
-            if suite[position].__class__ is Enclosure:
-                suite[position:] = suite[position].wrap(tuple(suite[position + 1 :]) or (NOTHING,))
+        scopes = [position for position, item in enumerate(suite) if item.__class__ is Enclosure]
+        if len(scopes) > MAX_NESTING:
+            raise Mistake(f"the scopes in this suite nest over the limit of {MAX_NESTING:,}")
+        for position in reversed(scopes):
+            suite[position:] = suite[position].wrap(tuple(suite[position + 1 :]) or (NOTHING,))
         return tuple(suite) or (NOTHING,)
 
     def emit(self, statement: ir.Stmt) -> None:
@@ -305,6 +308,8 @@ class TirReader(Reader):
             loops = self.evaluate(iterable)
         if not isinstance(loops, Loops):
             raise Mistake("a loop in a PrimFunc goes over range(...), T.grid(...), or T.serial(...) and its kin")
+        if len(loops.nest) > MAX_DIMENSIONS:
+            raise Mistake(f"this grid has over the limit of {MAX_DIMENSIONS:,} loops")
         variables = [loop.var for loop in loops.nest]
         is_many = len(variables) != 1 or (loops.is_grid and isinstance(syntax.target, s.Display))
         for target, value in self.unpack(syntax.target, variables if is_many else variables[0]):
@@ -331,7 +336,7 @@ class TirReader(Reader):
 
     def _with(self, statement: s.Statement) -> None:
         value = statement.syntax.value
-        items = value.items if isinstance(value, s.Display) else [value]
+        items = value.items if isinstance(value, s.Display) and 0 < len(value.items) <= MAX_NESTING else [value]
         item, mark = items[0], self.scope.mark()
         entered = self.evaluate(item.value if isinstance(item, s.Alias) else item)
         inner = statement.body

@@ -7,6 +7,7 @@ import pytest
 
 import tvmscript
 from tvmscript import ScriptError
+from tvmscript.cli import main
 
 KERNEL = '@T.prim_func\ndef f(A: T.Buffer(SHAPE, "float32")):\n    A[0] = 1.0\n'
 
@@ -163,3 +164,14 @@ def test_notebook_cells_are_read_past_magics(tmp_path):
 def test_a_damaged_notebook_is_an_error(tmp_path, text):
     with pytest.raises(ScriptError, match="not a notebook"):
         read(tmp_path, text, "book.ipynb")
+
+
+@pytest.mark.parametrize("name", ["नाम", "ชื่อ"])
+def test_names_with_combining_marks(name):
+    assert tvmscript.parse(kernel("(8,)").replace("A", name)).params[0].name == name
+
+
+def test_show_prints_for_another_release(tmp_path, capsys):
+    (tmp_path / "file.py").write_text(kernel("(8,)"))
+    assert main(["show", str(tmp_path / "file.py"), "--from", "0.23", "--release", "0.27"]) == 0
+    assert "s_tir=True" in capsys.readouterr().out

@@ -64,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ScriptError, RunError) as error:
         from tvmscript.terminal import coloured_diagnostics
 
-        text = str(error) if isinstance(error, ScriptError) else f"error: {error}"
+        text = str(error) if "error: " in str(error).partition("\n")[0] else f"error: {error}"
         print(coloured_diagnostics(text, sys.stderr), file=sys.stderr)
         return FOUND_SOMETHING
     except BrokenPipeError:

@@ -10,11 +10,10 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript import terminal
 from tvmscript.checking import read_text
-from tvmscript.cli import FINE, FOUND_SOMETHING, UsageError, add_release_option
+from tvmscript.cli import FINE, FOUND_SOMETHING, UsageError, release_name
 from tvmscript.errors import ScriptError, did_you_mean, printable
 from tvmscript.grammar import read_source
 from tvmscript.printer import display
-from tvmscript.releases import PRINTED
 
 Named = list[tuple[str, Any]]
 
@@ -24,8 +23,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-f", "--function", metavar="NAME", help="only this script or function: main, or Module.main")
     parser.add_argument("--list", action="store_true", help="list the functions with their signatures")
     parser.add_argument("--format", choices=("text", "html", "mermaid"), default="text", help="mermaid draws dataflow")
-    add_release_option(parser)
-    parser.add_argument("--to", choices=PRINTED, metavar="RELEASE", help="print as this release does")
+    parser.add_argument("--release", dest="to", type=release_name, metavar="RELEASE", help="print as this release does")
+    summary = "the release that the text was written for (default: judged from the text)"
+    parser.add_argument("--from", dest="release", type=release_name, metavar="RELEASE", help=summary)
     parser.add_argument("--exact", action="store_true", help="print as script() does: nothing wrapped or summarised")
     parser.add_argument("--hide-inferred", action="store_true", help="leave out types and regions that can be inferred")
     parser.add_argument("--width", type=int, metavar="N", help="wrap at this column, or not at all with 0")
