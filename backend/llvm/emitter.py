@@ -191,8 +191,13 @@ class Emitter:
         """A polynomial as an int64, summed from its outermost terms inward so that loops can share the start."""
         b = self.b
         total = None
+        summed: Any = first_lane
         for monomial in sorted(terms):
             if not monomial:
+                continue
+            # Neighbouring accesses share most of their sum, and LLVM's time goes by what it is given.
+            if (summed := (summed, monomial, terms[monomial]) if len(terms) < 32 else None) in self.known:
+                total = self.own(self.known[summed])
                 continue
             product = None
             for atom in monomial:
@@ -201,6 +206,8 @@ class Emitter:
             if terms[monomial] != 1:
                 product = b.mul(product, literal(product.type, _wrapped(terms[monomial])))  # type: ignore[union-attr]
             total = product if total is None else b.add(*b.alike(total, product))
+            if summed and lanes_of(total) == 1:
+                self.define(summed, total)
         constant = _wrapped(terms.get((), 0))
         if total is None:
             return I64(constant)

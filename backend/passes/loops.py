@@ -216,8 +216,11 @@ class _Scheduler:
 
     def threaded(self, tiled: Tiled, cost: float, survey: Survey, may_thread: bool) -> _Choice:
         outer, inner = list(tiled.outer), list(tiled.inner)
-        work = self.work(cost * (1 if self.asked_parallel.isdisjoint(survey.counters) else 16), survey)
-        if may_thread and (not isinstance(work, ir.IntImm) or work.value >= PARALLEL_WORK):
+        felt = cost * (1 if self.asked_parallel.isdisjoint(survey.counters) else 16)
+        work = self.work(felt, survey)
+        # A threaded nest takes longer to compile, so a symbolic one must be likely to be large, or be a flat array.
+        is_flat = len(survey.counters) == 1 and not isinstance(work, ir.IntImm)
+        if may_thread and (felt >= PARALLEL_WORK / (1 if isinstance(work, ir.IntImm) else 2) or is_flat):
             loops = outer if prod(map(trips, outer)) >= min(4, prod(map(trips, inner))) else inner
             tasks = 1
             for position, loop in enumerate(loops):
