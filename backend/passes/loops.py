@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import REDUCTION
 from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, as_update, shared_updates, statements_in
+from tvmscript.backend.passes.fusion import merged
 from tvmscript.backend.passes.ranges import Ranges, declare_parameters, number, times
 from tvmscript.backend.passes.tiling import (
     Tiled,
@@ -94,7 +95,9 @@ class _Scheduler:
         with self.ranges.scope():
             for statement in body:
                 choice = self.statement(statement, repeats, may_thread)
-                result += choice.body
+                for each in choice.body:
+                    both = merged(result[-1], each, self.ranges, self.owners) if result else None
+                    result[len(result) - bool(both) :] = [both or each]
                 cost += choice.cost
         return _Choice(tuple(result), cost)
 
@@ -212,7 +215,7 @@ class _Scheduler:
             return None
         lanes = register_lanes(survey)
         is_light = total_work(loop.body) < 4 and getattr(loop.extent, "value", 0) >= 16 * lanes and lanes <= 16
-        return _Choice((in_lanes(loop, lanes_for(loop, lanes * (4 if is_light else 1)), loop.body),), cost)
+        return _Choice((in_lanes(loop, lanes_for(loop, lanes * (2 if is_light else 1)), loop.body),), cost)
 
     def threaded(self, tiled: Tiled, cost: float, survey: Survey, may_thread: bool) -> _Choice:
         outer, inner = list(tiled.outer), list(tiled.inner)

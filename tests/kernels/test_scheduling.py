@@ -24,6 +24,9 @@ class RandomNest:
         self.sample = generator.sample
         self.lines, self.names = [], 0
         self.nest([], [], 0, self.pick([1, 2, 2, 3, 3, 3]))
+        if self.chance() < 0.3:
+            # A second stage over the same loops, which reads what the first wrote.
+            self.lines += [line.translate(str.maketrans(self.pick(["BC", "AC"]), "CD")) for line in self.lines]
 
     def index(self, counters):
         a, b = self.pick(counters), self.pick(counters)
@@ -166,6 +169,17 @@ def test_row_and_column_reductions_keep_nan(axis, combine):
     x[3, 699] = x[650, 0] = np.nan
     Kernel(parsed)(x, y)
     np.testing.assert_allclose(y, x.max(axis) if "max" in combine else x.sum(axis), atol=1e-4)
+
+
+@pytest.mark.parametrize(("row", "passes"), [("i", 1), ("1023 - i", 2)])
+def test_stages_are_merged_only_if_each_row_keeps_to_itself(row, passes):
+    stage = "for i, j in T.grid(1024, 1024):\n    {}\n".format
+    body = stage("X[i, j] = X[i, j] + 1.0") + stage(f"Y[i, j] = X[{row}, j]")
+    parsed = function("X: f32[1024, 1024], Y: f32[1024, 1024]", body)
+    assert len(finalize_function(parsed).body) == passes
+    x, y = random(1024, 1024), random(1024, 1024)
+    Kernel(parsed)(x, y)
+    np.testing.assert_array_equal(y, x if row == "i" else x[::-1])
 
 
 def test_a_float_sum_outside_a_block_keeps_its_order():
