@@ -118,7 +118,8 @@ class Parser(dict[str, Any]):
 def _is_too_deep(roots: list[s.Syntax]) -> bool:
     level: Iterable[s.Syntax] = roots
     for _ in range(MAX_EXPRESSION_DEPTH):
-        if not (level := {part for node in level for part in _parts(node)}):
+        level = {part for node in level for part in _parts(node)}
+        if not level:
             return False
     return True
 

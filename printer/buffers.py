@@ -238,7 +238,7 @@ def _view(d: IRDocsifier, parent: ir.Buffer, buffer: ir.Buffer) -> D.ExprDoc | N
             method("view", [buffer.dtype]) if parent.layout and gives(layouts.retyped(parent, buffer.element)) else None
         )
     reshaped = layouts.reshaped(parent, buffer.shape)
-    if not gives(reshaped.replace(layout=buffer.layout)):
+    if any(is_constant(size, -1) for size in buffer.shape) or not gives(reshaped.replace(layout=buffer.layout)):
         return None
     if (share := layouts.thread_share(parent)) and buffer.layout and not layouts.thread_share(buffer):
         is_flat = layouts.has_default_layout(buffer) and ir.same(prod(buffer.shape, start=ir.IntImm(1)), share[1])

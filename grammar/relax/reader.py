@@ -51,7 +51,7 @@ class RelaxReader(Reader):
         self._literals: dict[ir.Expr, ir.Expr] = {}
         self._leaves: dict[ir.Expr, tuple[Any, ir.Expr]] = {}
         self._counts = {"lv": 0, "gv": 0}
-        self._compatible: set[tuple[ir.Type, ir.Type]] = set()
+        self._compatible: set[tuple[ir.Type | None, ir.Type]] = set()
 
     def signature(self, statement: s.Statement) -> tuple[tuple[Any, ...], ir.Type]:
         return self.read_signature(statement, self.parameter, ir.ANY)
@@ -77,7 +77,9 @@ class RelaxReader(Reader):
         inferred = restricted(self.result.ty, visible)
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         body = ir.SeqExpr(tuple(self.blocks), self.result, self.span)
-        ret = inferred if contains(ret, inferred) else ret
+        # Functions that return one another would have their declared types refined anew at each reading.
+        if contains(ret, inferred) and not any(isinstance(part, ir.FuncType) for part in ir.walk(ret)):
+            ret = inferred
         return ir.Function(params, body, ret, self.pure, attrs or None, self.reading.release.name, statement.span)
 
     def _outer_or_global(self, outer: Callable[[str], Any], name: str) -> Any:

@@ -56,7 +56,7 @@ TRUE, FALSE = IntImm(1, BOOL), IntImm(0, BOOL)
 _LARGEST = {"float16": 65504.0, "float32": 3.4028234663852886e38, "bfloat16": 3.895313892515354e38}
 _INTEGER_ONLY = frozenset({BitwiseAnd, BitwiseOr, BitwiseXor, LShift, RShift})
 _PLAIN = {symbol: BY_SYMBOL[symbol] for symbol in ("+", "-", "*", "//", "%", "<", "<=", ">", ">=", "==", "!=")}
-_VARYING = frozenset({Var, BufferLoad, Cast, PrimCall, *BINARY_NODES})
+_VARYING: frozenset[Any] = frozenset({Var, BufferLoad, Cast, PrimCall, *BINARY_NODES})
 _DIVISIONS = frozenset({Div, Mod, FloorDiv, FloorMod})
 
 
