@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
@@ -160,6 +161,12 @@ def _repeats_elements(array: Any) -> bool:
     return False
 
 
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    # NumPy works a name out each time, which takes longer than a small kernel.
+    return dtype.name
+
+
 def _described(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.dtype.name} {value.shape}"
@@ -180,15 +187,22 @@ def _scalar(param: Any, value: Any) -> int:
     return number_to_word(value, ty)
 
 
+def is_foreign(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
+
+
+def as_numpy(param: Any, value: Any) -> Any:
+    """Another library's array as a NumPy array over the same memory. Anything else stays as it is."""
+    try:
+        return np.from_dlpack(value) if is_foreign(value) else value
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise RunError(f"argument `{param.name}` cannot be shared through DLPack: {error}") from error
+
+
 def _as_array(param: Any, value: Any) -> Any:
     if isinstance(value, np.generic):
         value = np.asarray(value)
         value.flags.writeable = False
-    elif not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        try:
-            value = np.from_dlpack(value)
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
-            raise RunError(f"argument `{param.name}` cannot be shared through DLPack: {error}") from error
     if not isinstance(value, np.ndarray) or value.dtype.hasobject:
         raise RunError(f"argument `{param.name}` must be an array of numbers, got {_described(value)}")
     # A view of our own, whose shape no other thread can change while the kernel reads it.
@@ -197,7 +211,7 @@ def _as_array(param: Any, value: Any) -> Any:
         lanes = (param.element.lanes,) * (param.element.lanes > 1)
         rank = len(param.shape) + len(lanes)
         if (
-            value.dtype.name != param.element.element.dtype
+            _name_of(value.dtype) != param.element.element.dtype
             or value.ndim != rank
             or value.shape[len(param.shape) :] != lanes
         ):

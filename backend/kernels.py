@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import Argument, Context, KernelEntry, PackedCallback
-from tvmscript.backend.arguments import Frame, Signature, array_at, word_to_number
+from tvmscript.backend.arguments import Frame, Signature, array_at, as_numpy, is_foreign, word_to_number
 from tvmscript.backend.llvm import pool, target
 from tvmscript.backend.llvm.calls import PackedCall
 from tvmscript.backend.llvm.dispatch import native_caller
@@ -96,6 +96,8 @@ class Kernel:
         return _Code([self.function], self._code.module, False, may_alias=True)
 
     def _checked(self, *arguments: Any) -> Any:
+        if len(arguments) == len(self.function.params) and any(map(is_foreign, arguments)):
+            return self.trusted(*map(as_numpy, self.function.params, arguments))
         frame = Frame(self.name, self._signature, arguments)
         if frame.overlap and is_finalized(self.function):
             first, second = frame.overlap

@@ -25,7 +25,7 @@ from tvmscript.backend.llvm.values import (
     literal,
 )
 from tvmscript.backend.passes.ranges import Ranges, plus
-from tvmscript.errors import ScriptError, Span
+from tvmscript.errors import Mistake, ScriptError, Span
 from tvmscript.nodes.polynomial import Terms, constant_of
 
 if TYPE_CHECKING:
@@ -114,7 +114,10 @@ class Emitter:
                 rule = RULES.get(statement.__class__)
                 if rule is None:
                     raise self.refusal(f"`{_name_of(statement)}` cannot run on a CPU")
-                rule(self, statement)
+                try:
+                    rule(self, statement)
+                except Mistake as mistake:
+                    raise self.refusal(mistake.message, mistake.hint) from None
         self.depth -= 1
         self.span = outer
         if self.depth and any(statement.__class__ is ir.AllocBuffer for statement in statements):

@@ -180,6 +180,8 @@ def _broadcast(e: Emitter, expr: ir.Broadcast) -> Value:
 
 @emits(ir.Ramp)
 def _ramp(e: Emitter, expr: ir.Ramp) -> Value:
+    if expr.lanes == 1:
+        return e.number(expr.base)
     counts = dtypes.convert(e.b, lane_numbers(I32, _fixed_lanes(e, expr)), ir.INT32, expr.ty)
     stride = dtypes.convert(e.b, e.number(expr.stride), expr.stride.ty, expr.ty)
     return operate(e.b, ir.Add, e.number(expr.base), operate(e.b, ir.Mul, stride, counts, expr.ty), expr.ty)

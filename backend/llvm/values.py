@@ -8,6 +8,8 @@ from typing import Any
 
 from llvmlite import ir as ll
 
+from tvmscript.errors import Mistake
+
 Value = Any
 I1, I8, I16, I32, I64 = map(ll.IntType, (1, 8, 16, 32, 64))
 HALF, FLOAT, DOUBLE = ll.HalfType(), ll.FloatType(), ll.DoubleType()
@@ -64,8 +66,10 @@ def _mangled(ty: Any) -> str:
 
 class Builder(ll.IRBuilder):  # type: ignore[misc]
     def spread(self, value: Value, lanes: int) -> Value:
-        if lanes == 1 or lanes_of(value) > 1:
+        if lanes == 1 or lanes_of(value) == lanes:
             return value
+        if lanes_of(value) > 1:
+            raise Mistake(f"vectors of {lanes_of(value)} and {lanes} lanes cannot be combined")
         ty = vector_of(value.type, lanes)
         if isinstance(value, ll.Constant):
             return Written(ty, f"splat ({value})")

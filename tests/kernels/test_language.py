@@ -176,6 +176,7 @@ def test_equal_kernels_share_code_but_not_messages():
 @pytest.mark.parametrize(
     ("line", "name"),
     [
+        ("T.masked_store(A.data)", "T.masked_store"),
         ("T.evaluate(T.ptx.mma(A.data))", "T.ptx.mma"),
         ('A[0] = T.call_extern("int32", "system", "ls")', "system"),
         ('A[0] = T.call_llvm_intrin("int32", "llvm.x86.rdtsc")', "llvm.x86.rdtsc"),

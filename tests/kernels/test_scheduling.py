@@ -8,6 +8,7 @@ from kernel_scripts import function, random, source
 
 import tvmscript
 from tvmscript import nodes as ir
+from tvmscript.backend.abi import numpy_dtype
 from tvmscript.backend.kernels import Kernel
 from tvmscript.backend.llvm import target
 from tvmscript.backend.passes import finalize_function, loops
@@ -191,3 +192,16 @@ def test_a_float_sum_outside_a_block_keeps_its_order():
 @pytest.mark.parametrize("kind", ["parallel", "vectorized"])
 def test_a_wrong_claim_of_independence_is_not_believed(kind):
     assert kinds(function("X: i32[1000000]", f"for i in T.{kind}(999999):\n    X[i + 1] = X[i] + 1")) == {"serial"}
+
+
+@pytest.mark.parametrize(("operand", "total"), [("float16",) * 2, ("bfloat16", "float32"), ("int8", "int32")])
+def test_products_in_other_dtypes_round_as_written(operand, total):
+    update = f'C[i, j] = C[i, j] + T.Cast("{total}", A[i, k]) * T.Cast("{total}", B[j, k])'
+    shapes = f"A: {operand}[45, 70], B: {operand}[37, 70], C: {total}[45, 37]"
+    parsed = function(shapes, f"for i, j, k in T.grid(45, 37, 70):\n    {update}")
+    a, b = [(random(rows, 70) * 9).astype(numpy_dtype(ir.prim_type(operand))) for rows in (45, 37)]
+    actual, expected = np.zeros((2, 45, 37), total)
+    Kernel(parsed)(a, b, actual)
+    for k in range(70):
+        expected += a[:, k, None].astype(total) * b[:, k].astype(total)
+    np.testing.assert_array_equal(actual, expected)
