@@ -21,4 +21,5 @@ lint: .venv/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[test]'
+	$(BIN)/python -m compileall -q tvmscript tvmscript/grammar/ tvmscript/printer/ tvmscript/backend/
 	touch $@

@@ -46,7 +46,8 @@ class Renderer:
 
     def binary(self, doc: D.BinaryDoc) -> str:
         # A long sum leans left; walking down that side keeps the time linear.
-        pieces, openings, level = [], [], doc.precedence
+        openings: list[str] = []
+        pieces, level = [], doc.precedence
         while True:
             pieces.append(f" {doc.symbol} {self.operand(doc.right, level + 1)}")
             left = doc.left

@@ -58,7 +58,13 @@ def exercise(text, check=True):
         assert all(item.span or "no script" in item.message for item in error.diagnostics), f"no place in: {error}"
         str(error)
         return False
-    tvmscript.assert_structural_equal(node, tvmscript.parse(node.script(), release=node.release, check=check))
+    try:
+        printed, release = node.script(), node.release
+    except tvmscript.ScriptError as error:
+        # Text dated as old may also use something newer, which its own release has no spelling for.
+        assert "cannot express" in str(error) and error.diagnostics[0].span
+        printed, release = node.script("0.27"), "0.27"
+    tvmscript.assert_structural_equal(node, tvmscript.parse(printed, release=release, check=check))
     return True
 
 

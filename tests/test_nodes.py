@@ -103,3 +103,9 @@ def test_rewrite_splices_statements_and_shares_the_rest():
 )
 def test_folding_and_promotion(written, printed):
     assert evaluated(written).script() == printed
+
+
+def test_attributes_are_changed_on_a_copy():
+    named = copy().with_attr("global_symbol", "moved").with_attrs({"sizes": [1, 2]})
+    assert named.attrs == {"global_symbol": "moved", "sizes": (1, 2)}
+    assert ir.structural_equal(named.without_attr("sizes").without_attr("global_symbol"), copy())

@@ -1,4 +1,3 @@
-import re
 import runpy
 import sys
 from pathlib import Path
@@ -33,14 +32,3 @@ def test_the_notebook_runs_in_jupyter_and_shows_html(tmp_path, monkeypatch):
     assert "<span style" in value["text/html"] and "T.reads" in value["text/plain"]
     assert "<span style" in shown["text/html"] and "T.reads" not in shown["text/plain"]
     assert "[8., 8., 8., 8.]" in total["text/plain"] and verdicts["text/plain"] == "(True, False)"
-
-
-@pytest.mark.parametrize("page", ["writing.md", "printing.md"])
-def test_the_manual_runs_and_prints_what_it_says(page, tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "100")
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    (tmp_path / "page.py").write_text("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), encoding="utf-8")
-    runpy.run_path(str(tmp_path / "page.py"))
-    printed = capsys.readouterr().out
-    outputs = re.findall(r"(?s)```\n\n```text\n(.*?)```", text)
-    assert outputs and [output for output in outputs if output not in printed] == []

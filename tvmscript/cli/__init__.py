@@ -6,7 +6,8 @@ import argparse
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from tvmscript import __version__
@@ -41,6 +42,18 @@ def add_release_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--release", type=release_name, help=summary)
 
 
+@contextmanager
+def _ending_at_ctrl_c() -> Iterator[None]:
+    """Python's own handler would wait for a running kernel to return, which may be never."""
+    import signal
+
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="tvmscript", description="Parse, print, diff and run TVMScript without TVM.")
@@ -58,7 +71,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status: int = command.main(arguments)
+        runs_kernels = arguments.command == "run" or vars(arguments).get("run") or vars(arguments).get("roundtrip")
+        with _ending_at_ctrl_c() if runs_kernels else nullcontext():
+            status: int = command.main(arguments)
         sys.stdout.flush()
         return status
     except (ScriptError, RunError) as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tvmscript.errors import Span
 from tvmscript.nodes.expressions import Expr, IntImm, Var
-from tvmscript.nodes.schema import Closed, Node, binding, derived, ignored, node
+from tvmscript.nodes.schema import Closed, HasAttributes, Node, binding, derived, ignored, node
 from tvmscript.nodes.statements import PrimFunc
 from tvmscript.nodes.types import ANY, INT64, DTensorType, FuncType, ShapeType, TensorType, TupleType, Type
 
@@ -128,7 +128,7 @@ class If(Expr):
 
 
 @node
-class Function(Expr, Closed):
+class Function(Expr, Closed, HasAttributes):
     """A Relax function. At the top level it is private unless `attrs` has a "global_symbol"."""
 
     params: tuple[Var, ...] = binding()
@@ -154,7 +154,7 @@ class DummyGlobalInfo(Node):
 
 
 @node
-class IRModule(Node):
+class IRModule(HasAttributes):
     functions: dict[str, PrimFunc | Function | ExternFunc]
     attrs: dict[str, Any] | None = None
     global_infos: dict[str, tuple[Node, ...]] | None = None

@@ -174,3 +174,23 @@ class Closed(Node):
     """A function: every variable in it is its own, even one that nothing binds, such as a symbolic size."""
 
     __slots__ = ()
+
+
+class HasAttributes(Node):
+    """A function or a module, with TVM's ways to change its `attrs`."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def attrs(self) -> dict[str, Any] | None: ...
+
+    def with_attrs(self, attrs: dict[str, Any]) -> Self:
+        return self.replace(attrs=(self.attrs or {}) | _upper_layer("ops.values").as_attribute(attrs) or None)
+
+    def with_attr(self, key: str, value: Any) -> Self:
+        return self.with_attrs({key: value})
+
+    def without_attr(self, key: str) -> Self:
+        return self.replace(attrs={name: value for name, value in (self.attrs or {}).items() if name != key} or None)

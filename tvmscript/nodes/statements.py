@@ -8,7 +8,7 @@ from typing import Any
 from tvmscript.errors import Span
 from tvmscript.nodes.buffers import Buffer, BufferRegion
 from tvmscript.nodes.expressions import Expr, Range, Var
-from tvmscript.nodes.schema import Closed, Node, binding, ignored, node
+from tvmscript.nodes.schema import Closed, HasAttributes, Node, binding, ignored, node
 from tvmscript.nodes.types import UNIT, Type
 
 LOOP_KINDS = ("serial", "parallel", "vectorized", "unroll", "thread_binding")
@@ -210,7 +210,7 @@ class TileCall(Stmt):
 
 
 @node
-class PrimFunc(Closed):
+class PrimFunc(Closed, HasAttributes):
     """A kernel. It is private unless `attrs` has a "global_symbol", and in the TIRx language unless `s_tir`."""
 
     params: tuple[Var | Buffer, ...] = binding()
