@@ -16,8 +16,8 @@ from tvmscript.backend.llvm.calls import PackedCall
 from tvmscript.backend.llvm.dispatch import native_caller
 from tvmscript.backend.llvm.emitter import Failure
 from tvmscript.backend.llvm.parallel import LAUNCH
-from tvmscript.backend.llvm.unit import Unit, result_type
-from tvmscript.backend.passes import is_finalized
+from tvmscript.backend.llvm.unit import Unit, has_scalar_loops, result_type
+from tvmscript.backend.passes import finalize_function, is_finalized
 from tvmscript.backend.passes.work import is_brief
 from tvmscript.errors import Diagnostic, RunError
 
@@ -39,7 +39,7 @@ class _Code:
         self.addresses: list[int] = [self._library[symbol] for symbol in symbols]
 
     def failure(self, site: int, position: int, function: ir.PrimFunc) -> Failure:
-        """A check, in the names and lines of `function`, which may only be equal to the one that was compiled."""
+        """A check, in the names and lines of `function`: what was compiled may only be equal to it."""
         if function is self.functions[position]:
             return self.failures[site - 1]
         unit = Unit(self.module, self.optimize)
@@ -148,19 +148,22 @@ def _unpacked(kind: Any, slot: Argument) -> Any:
 
 def compile_kernels(module: ir.IRModule, names: Iterable[str], packed: PackedLookup | None = None) -> dict[str, Kernel]:
     """Compile some of a module's PrimFuncs in one go. Those that differ only in names are compiled once."""
-    distinct: list[ir.PrimFunc] = []
-    seen: dict[int, list[tuple[ir.PrimFunc, int]]] = {}
-    positions = {}
+    # Kernels with scalar loops go apart, so that the others are spared LLVM's slow loop passes.
+    groups: dict[bool, list[ir.PrimFunc]] = {}
+    seen: dict[int, list[tuple[ir.PrimFunc, tuple[bool, int]]]] = {}
+    places = {}
     for name in names:
         function = module[name]
         anonymous = function.replace(attrs={"finalized": is_finalized(function)})
         candidates = seen.setdefault(ir.structural_hash(anonymous), [])
-        twins = [position for other, position in candidates if ir.structural_equal(other, anonymous)]
-        positions[name] = twins[0] if twins else len(distinct)
-        if not twins:
-            candidates.append((anonymous, len(distinct)))
-            distinct.append(function)
-    if not distinct:
-        return {}
-    code = _Code(distinct, module, optimize=True)
-    return {name: Kernel(module[name], module, packed, _compiled=(code, at)) for name, at in positions.items()}
+        place = next((place for other, place in candidates if ir.structural_equal(other, anonymous)), None)
+        if place is None:
+            final = finalize_function(function)
+            group = groups.setdefault(is_scalar := has_scalar_loops(final), [])
+            candidates.append((anonymous, place := (is_scalar, len(group))))
+            group.append(final)
+        places[name] = place
+    codes = {key: _Code(group, module, optimize=True) for key, group in groups.items()}
+    return {
+        name: Kernel(module[name], module, packed, _compiled=(codes[key], at)) for name, (key, at) in places.items()
+    }

@@ -88,7 +88,6 @@ class Emitter:
         self.heap_slots: list[Value] = []
         self.stack_left = _STACK_BYTES
         self.may_alias = False
-        self.scalar_tasks: list[Any] = []
         self.depth = 0
 
     def value(self, expr: Any) -> Value:

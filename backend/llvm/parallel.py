@@ -14,7 +14,6 @@ from tvmscript.backend.llvm.emitter import Emitter
 from tvmscript.backend.llvm.values import I1, I8, I32, I64, POINTER, VOID, Builder, Value
 from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK
 from tvmscript.backend.passes.ranges import times
-from tvmscript.backend.passes.work import scalar_work
 from tvmscript.nodes.polynomial import Terms
 
 LAUNCH = "tvmscript_parallel_launch"
@@ -36,7 +35,6 @@ def parallel_loop(e: Emitter, loop: ir.For) -> None:
     function.linkage = "internal"
     function.attributes.add("nounwind")
     captured = _write_task(Emitter(e.unit, function, e.source, e), nest, bounds, count)
-    e.scalar_tasks += [function] * bool(scalar_work((loop,)))
     closure = e.slot(I64, 1 + len(captured))
     for position, value in enumerate([e.context, *captured]):
         b.store(value, b.field(closure, position))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
 from functools import cache
 from itertools import count
 from threading import RLock
@@ -22,8 +21,8 @@ class Effort(NamedTuple):
 
     optimizes: bool = True
     """False for code that runs too briefly to repay it, or is so large that it would take minutes."""
-    scalar_functions: Collection[str] = ()
-    """The functions with hot scalar loops, which get LLVM's loop passes too."""
+    has_scalar_loops: bool = False
+    """Whether hot loops are left that are not vectorised, and so need LLVM's own loop passes."""
 
 
 @cache
@@ -79,13 +78,14 @@ def translate(texts: list[str], effort: Effort, kind: str = "object") -> bytes:
 
 def _optimize(module: Any, machine: Any, effort: Effort) -> None:
     options = llvm.create_pipeline_tuning_options(2)
-    with llvm.create_pass_builder(machine, options) as builder, llvm.create_new_module_pass_manager() as passes:
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, builder)
-    for name in effort.scalar_functions:
-        with llvm.create_pass_builder(machine, options) as builder, builder.getFunctionPassManager() as passes:
-            passes.run(module.get_function(name), builder)
+    # What could be vectorised already is; LLVM would add only gathers, which are slower than scalars.
+    options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
+    with llvm.create_pass_builder(machine, options) as builder:
+        passes = builder.getModulePassManager() if effort.has_scalar_loops else llvm.create_new_module_pass_manager()
+        with passes:
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
 
 
 def load(text: str, effort: Effort, symbols: list[str], imports: dict[str, int] | None = None) -> Any:

@@ -43,7 +43,7 @@ class Unit:
         """The name in the module for each symbol."""
         self.deepest = 0
         self._is_hot = False
-        self._scalar_functions: list[str] = []
+        self._has_scalar_loops = False
         self._is_huge = False
         self._functions: dict[tuple[ir.PrimFunc, bool, bool], Any] = {}
         self._tags: dict[Any, dict[Any, Any]] = {}
@@ -65,8 +65,9 @@ class Unit:
         e.may_alias = may_alias
         if is_inner:
             e.stack_left = _INNER_STACK_BYTES
-        is_scalar = scalar_work(e.source.body) > _HOT_SCALAR_WORK
-        if is_scalar and not may_alias:
+        is_scalar = has_scalar_loops(e.source)
+        # An inner function may be inlined twice, with its buffers swapped.
+        if is_scalar and not may_alias and not is_inner:
             self._tags[e.function] = {}
         take_arguments(e, e.function.args[1], is_inner)
         e.body(e.source.body)
@@ -75,8 +76,7 @@ class Unit:
         sizes = [len(block.instructions) for block in e.function.blocks]
         self._is_huge |= sum(sizes) > _LARGEST_FUNCTION or max(sizes) > _LARGEST_BLOCK
         self._is_hot |= is_inner or total_work(e.source.body) > _BRIEF_WORK
-        if is_scalar:
-            self._scalar_functions += [function.name for function in (e.function, *e.scalar_tasks)]
+        self._has_scalar_loops |= is_scalar
 
     def alias_tag(self, function: Any, owner: Any) -> Any:
         """A type for LLVM's alias analysis that only the memory of `owner` has, if that helps and is true."""
@@ -102,7 +102,12 @@ class Unit:
     @property
     def effort(self) -> Effort:
         is_huge = self._is_huge or self.deepest > _DEEPEST_NESTING
-        return Effort(self._is_hot and not is_huge, self._scalar_functions)
+        return Effort(self._is_hot and not is_huge, self._has_scalar_loops)
+
+
+def has_scalar_loops(final: ir.PrimFunc) -> bool:
+    with deep_work:
+        return scalar_work(final.body) > _HOT_SCALAR_WORK
 
 
 def result_type(function: ir.PrimFunc) -> ir.PrimType | None:

@@ -102,6 +102,7 @@ def shared_updates(loop: ir.For) -> dict[ir.BufferStore, Update]:
 class Access(NamedTuple):
     node: Any
     indices: list[Terms]
+    offset: Terms
     loops: tuple[ir.For, ...]
     is_conditional: bool
     is_in_range: bool
@@ -224,7 +225,10 @@ class Survey:
         in_range = node.__class__ is ir.BufferStore and all(
             map(ranges.within, indices, map(ranges.terms, node.buffer.shape))
         )
-        self.accesses.append(Access(node, indices, self._loops, is_conditional, in_range))
+        strides = [ranges.terms(stride) for stride in declared_strides(node.buffer) or ()]
+        strides = strides or compact_strides([ranges.terms(size) for size in node.buffer.shape])
+        offset = ranges.recombined(reduce(plus, map(times, indices, strides), {}))
+        self.accesses.append(Access(node, indices, offset, self._loops, is_conditional, in_range))
 
     def _index(self, index: ir.Expr) -> Terms:
         if not isinstance(index, ir.Ramp):
@@ -251,10 +255,7 @@ class Survey:
 
     def stride(self, access: Access, var: ir.Var) -> Terms | None:
         """How far an access moves when `var` grows by one; None if that is uneven."""
-        ranges, counter, buffer = self.ranges, self.counters[var], access.buffer
-        strides = [ranges.terms(stride) for stride in declared_strides(buffer) or ()]
-        strides = strides or compact_strides([ranges.terms(size) for size in buffer.shape])
-        offset = ranges.recombined(reduce(plus, map(times, access.indices, strides), {}))
+        ranges, counter, offset = self.ranges, self.counters[var], access.offset
         for leaf in ranges.leaves({(atom,): 1 for atom in atoms_of(offset) - {counter}}):
             expr = ranges.atoms[leaf].expr
             if leaf == counter or (leaf >= self._first_atom and expr is not None and self.depends(expr, var)):

@@ -205,3 +205,11 @@ def test_products_in_other_dtypes_round_as_written(operand, total):
     for k in range(70):
         expected += a[:, k, None].astype(total) * b[:, k].astype(total)
     np.testing.assert_array_equal(actual, expected)
+
+
+def test_a_reshape_is_seen_to_run_along_memory():
+    body = "for i, j in T.grid(9, 768):\n    Y[i, j] = X[(j // 768 + i) % 9, j % 768 // 64, j % 64]"
+    parsed = function("X: f32[9, 12, 64], Y: f32[9, 768]", body)
+    assert "vectorized" in kinds(parsed)
+    Kernel(parsed)(x := random(9, 12, 64), y := random(9, 768))
+    np.testing.assert_array_equal(y, x.reshape(9, 768))
