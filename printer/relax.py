@@ -224,7 +224,7 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
         )
         doc.callee = d.placed(doc.callee, op)
         return doc  # type: ignore[no-any-return]
-    if not isinstance(op, ir.ExternFunc) and not call.ty_args and not call.attrs:
+    if not isinstance(op, ir.ExternFunc) and isinstance(op.ty, ir.FuncType) and not call.ty_args and not call.attrs:
         return D.CallDoc(d.doc(op), d.docs(call.args))
     keywords = dict(sorted((call.attrs or {}).items(), key=lambda entry: (entry[0] != "attrs_type_key", entry[0])))
     if call.ty_args:

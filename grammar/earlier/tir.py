@@ -191,7 +191,7 @@ def LetStmt(reader: TirReader, value: Any, type_annotation: Any = None, *, var: 
     """An immutable binding for the statements inside."""
     if isinstance(var, ir.Var):
         return Scoped(ir.Bind(var, as_operand(value), reader.span), MetaValue(var))
-    var = reader.bind_value("", value, type_annotation and as_type(type_annotation))
+    var = reader.bind_value("", value, as_type(type_annotation) if type_annotation else None)
     return Scoped(reader.suite.pop(), var)
 
 

@@ -97,7 +97,9 @@ def Tensor(
         shape = _sizes(reader, shape)
     elif shape is not None:
         raise expected("a shape such as (4, 8)", shape)
-    ty = ir.TensorType(shape, as_dtype(dtype) if dtype else None, as_int(ndim), vdevice and as_vdevice(vdevice))
+    ty = ir.TensorType(
+        shape, as_dtype(dtype) if dtype else None, as_int(ndim), as_vdevice(vdevice) if vdevice else None
+    )
     return _checked_rank(ty, ndim)  # type: ignore[no-any-return]
 
 
@@ -167,7 +169,7 @@ def prim_value(reader: Evaluator, value: Any, dtype: Any = None) -> ir.Expr:
 @R.define()
 def const(reader: Evaluator, value: Any, dtype: Any = None) -> ir.Constant:
     """A constant tensor."""
-    return tensor_constant(value, dtype and as_dtype(dtype))
+    return tensor_constant(value, as_dtype(dtype) if dtype else None)
 
 
 @R.part("dist").define("const")
@@ -209,6 +211,8 @@ def ExternFunc(reader: Evaluator, global_symbol: str, ty: Any = None) -> ir.Expr
 def call_packed(reader: Evaluator, func: Any, *args: Any, ty_args: Any = (), **attrs: Any) -> ir.Call:
     """Call a packed function, which may have side effects."""
     types = _types(() if ty_args is None else ty_args)
+    if not (attrs or types or isinstance(func, ir.ExternFunc)) and isinstance(getattr(func, "ty", None), ir.FuncType):
+        return reader.call_function(func, args)  # type: ignore[return-value]
     if attrs:
         attrs.setdefault("attrs_type_key", "ir.DictAttrs")
     return ir.Call(
@@ -225,7 +229,7 @@ def match_cast(reader: RelaxReader, value: Any, ty: Any) -> Cast:
 @R.define(**_STATEMENT)
 def emit(reader: RelaxReader, value: Any, annotate_ty: Any = None) -> ir.Var:
     """Bind a value to a new variable."""
-    return reader.emit(as_value(value), "", annotate_ty and as_type(annotate_ty))
+    return reader.emit(as_value(value), "", as_type(annotate_ty) if annotate_ty else None)
 
 
 @R.define(**_STATEMENT)

@@ -144,7 +144,7 @@ class RelaxReader(Reader):
         if bindings is not self.bindings:
             var = self.emit(value)
             self._leaves[value] = self.bindings, var
-        return var
+        return ir.Tuple(()) if ir.same(var.ty, ir.UNIT) else var
 
     def _flattened(self, value: Any) -> Any:
         if value.__class__ is ir.Call:

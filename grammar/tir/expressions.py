@@ -304,7 +304,7 @@ def index_map(reader: Evaluator, mapping: Any, *, inverse_index_map: Any = None,
         result = as_lambda(reader, function, lambda _: as_prim_type(index_dtype))
         return result.replace(body=as_sequence(result.body))
 
-    return ir.IndexMap(convert(mapping), inverse_index_map and convert(inverse_index_map))
+    return ir.IndexMap(convert(mapping), convert(inverse_index_map) if inverse_index_map else None)
 
 
 @T.define()

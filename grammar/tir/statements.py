@@ -241,7 +241,7 @@ def bind(reader: TirReader, value: Any, type_annotation: Any = None, *, var: Any
     if isinstance(var, ir.Var):
         reader.emit(ir.Bind(var, as_operand(value), reader.span))
         return var
-    return reader.bind_value("", value, type_annotation and as_type(type_annotation))
+    return reader.bind_value("", value, as_type(type_annotation) if type_annotation else None)
 
 
 @T.define(annotation=Immutable(None), subscript=lambda reader, ty: Immutable(as_type(ty)))

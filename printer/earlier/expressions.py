@@ -60,7 +60,8 @@ def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
     if (owner := handle_owner(call)) in d.handles:
         return d.handles[owner]
     if str(call.op).startswith("ptx_legacy.") and f"T.{call.op}" in d.tvm.spellings:
-        return d.T[str(call.op)](d.doc(call.ty.dtype), *d.docs(call.args))
+        keywords = {key: d.doc(value) for key, value in (call.attrs or {}).items()}
+        return d.T[str(call.op)](d.doc(call.ty.dtype), *d.docs(call.args), **keywords)
     doc = todays_rule(d, call)
     if d.tvm.counted_intrinsics and str(call.op).startswith("call_llvm"):
         doc.args = [*doc.args[:2], d.T["uint32"](LiteralDoc(len(call.args) - 1)), *doc.args[2:]]

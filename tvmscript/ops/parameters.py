@@ -100,7 +100,10 @@ def as_tuple(value: Any) -> ir.Expr:
 
 
 def as_callee(value: Any) -> ir.Expr:
-    return ir.ExternFunc(value) if isinstance(value, str) else as_value(value)
+    callee = ir.ExternFunc(value) if isinstance(value, str) else as_value(value)
+    if not isinstance(callee.ty, ir.FuncType | ir.AnyType | ir.StringType):
+        raise expected("a function, or the name of a packed one", value)
+    return callee
 
 
 def as_ints(value: Any) -> tuple[int, ...]:
