@@ -5,9 +5,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, cast, select
 from tvmscript.ops import find_operator
+from tvmscript.ops.arrays import static_count, widened
+from tvmscript.ops.checks import require_float, require_shape
 from tvmscript.ops.kernels import Array, Element, like, math, pointwise
-from tvmscript.ops.nn.arrays import static_count, widened
-from tvmscript.ops.nn.checks import require_float, require_shape
 from tvmscript.ops.operator import Operator, operator, shorthand
 from tvmscript.ops.parameters import Float, Int, Tensor, Value
 from tvmscript.ops.shapes import axis_of

@@ -7,9 +7,9 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, is_constant, select
 from tvmscript.ops import kernels
+from tvmscript.ops.arrays import all_of, static_count, wide, widened
+from tvmscript.ops.checks import require_choice, require_float, require_multiple, require_rank, require_shape, shaped
 from tvmscript.ops.kernels import Array, like, reduced, stored
-from tvmscript.ops.nn.arrays import all_of, static_count, wide, widened
-from tvmscript.ops.nn.checks import require_choice, require_float, require_multiple, require_rank, require_shape, shaped
 from tvmscript.ops.nn.softmax import lower_softmax
 from tvmscript.ops.operator import Spelling, operator
 from tvmscript.ops.parameters import Attribute, OptionalInt, OptionalTensor, OptionalText, Tensor

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.ops.nn.arrays import wide
-from tvmscript.ops.nn.checks import extent, require_choice, require_dtype, require_multiple, require_shape, shaped
+from tvmscript.ops.arrays import wide
+from tvmscript.ops.checks import extent, require_choice, require_dtype, require_multiple, require_shape, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Flag, Float, Int, Tensor, Text
 from tvmscript.ops.values import as_float, as_sequence

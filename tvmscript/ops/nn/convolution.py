@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, constant, if_then_else
+from tvmscript.ops.arrays import accumulator, all_of, converted, padded, replaced, static_count
+from tvmscript.ops.checks import is_multiple, require_multiple, require_positive, shown
 from tvmscript.ops.kernels import Array, like, reduced, stored
 from tvmscript.ops.nn import patches
-from tvmscript.ops.nn.arrays import accumulator, all_of, converted, padded, replaced, static_count
-from tvmscript.ops.nn.checks import is_multiple, require_multiple, require_positive, shown
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, packed, parse_layout, relaid, sizes_in, unpacked
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, Slide, SpatialOperator, slides
 from tvmscript.ops.parameters import Int, Ints, OptionalDType, OptionalText, Tensor, Text

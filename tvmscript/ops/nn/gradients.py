@@ -7,8 +7,8 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.ops.nn.arrays import wide
-from tvmscript.ops.nn.checks import require_positive
+from tvmscript.ops.arrays import wide
+from tvmscript.ops.checks import require_positive
 from tvmscript.ops.nn.layouts import layout_of, packed, unpacked
 from tvmscript.ops.nn.pooling import PRINTED_ATTRIBUTES
 from tvmscript.ops.nn.spatial import SpatialOperator, slides, taps

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import if_then_else
+from tvmscript.ops.checks import extent, shown
 from tvmscript.ops.kernels import Array, like
-from tvmscript.ops.nn.checks import extent, shown
 from tvmscript.ops.shapes import Dims
 from tvmscript.symbolic import provably_different, simplify
 

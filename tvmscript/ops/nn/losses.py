@@ -6,9 +6,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant, if_then_else
+from tvmscript.ops.arrays import accumulator, widened
+from tvmscript.ops.checks import require_choice, require_rank, require_shape
 from tvmscript.ops.kernels import Array, like, reduced
-from tvmscript.ops.nn.arrays import accumulator, widened
-from tvmscript.ops.nn.checks import require_choice, require_rank, require_shape
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, OptionalTensor, Tensor, Text
 from tvmscript.ops.shapes import common_dtype, common_vdevice

@@ -9,9 +9,8 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast
-from tvmscript.ops.kernels import Array, like, math, pointwise, product, reduced_over, stored
-from tvmscript.ops.nn.arrays import widened
-from tvmscript.ops.nn.checks import (
+from tvmscript.ops.arrays import widened
+from tvmscript.ops.checks import (
     distinct_axes,
     is_multiple,
     require_dtype,
@@ -21,6 +20,7 @@ from tvmscript.ops.nn.checks import (
     require_shape,
     shaped,
 )
+from tvmscript.ops.kernels import Array, like, math, pointwise, product, reduced_over, stored
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Flag, Float, Int, Ints, Tensor
 from tvmscript.ops.shapes import axis_of

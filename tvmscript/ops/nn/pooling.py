@@ -6,9 +6,9 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, if_then_else
+from tvmscript.ops.arrays import all_of, converted, padded, replaced, widened
+from tvmscript.ops.checks import extent, is_multiple, require_positive, shaped
 from tvmscript.ops.kernels import Array, identity_of, like, product, reduced, stored
-from tvmscript.ops.nn.arrays import all_of, converted, padded, replaced, widened
-from tvmscript.ops.nn.checks import extent, is_multiple, require_positive, shaped
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, Slide, SpatialOperator, slides
 from tvmscript.ops.parameters import Flag, Ints, OptionalInts, OptionalText, Tensor, Text

@@ -7,9 +7,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant
+from tvmscript.ops.arrays import clamped, padded
+from tvmscript.ops.checks import is_multiple, require_choice, require_multiple, require_positive, shaped
 from tvmscript.ops.kernels import Array, product, stored
-from tvmscript.ops.nn.arrays import clamped, padded
-from tvmscript.ops.nn.checks import is_multiple, require_choice, require_multiple, require_positive, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Float, Int, Ints, Tensor, Text
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.ops.nn.arrays import wide
-from tvmscript.ops.nn.checks import extent, require_choice, require_positive, require_shape, shaped
+from tvmscript.ops.arrays import wide
+from tvmscript.ops.checks import extent, require_choice, require_positive, require_shape, shaped
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, packed, parse_layout, unpacked
 from tvmscript.ops.nn.spatial import SpatialOperator
 from tvmscript.ops.parameters import Flag, Float, Int, Ints, Tensor, Text

@@ -6,9 +6,9 @@ from typing import Annotated, Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant, select
+from tvmscript.ops.arrays import all_of, clamped, converted, replaced
+from tvmscript.ops.checks import require_choice, shaped
 from tvmscript.ops.kernels import Array, like, math, stored
-from tvmscript.ops.nn.arrays import all_of, clamped, converted, replaced
-from tvmscript.ops.nn.checks import require_choice, shaped
 from tvmscript.ops.nn.interpolation import coordinate_type, neighbours, summed
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, SpatialOperator

@@ -6,9 +6,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, if_then_else, select
+from tvmscript.ops.arrays import all_of, clamped, converted, widened
+from tvmscript.ops.checks import extent, require_choice, require_rank, require_shape, shaped
 from tvmscript.ops.kernels import Array, like, math, reduced, stored
-from tvmscript.ops.nn.arrays import all_of, clamped, converted, widened
-from tvmscript.ops.nn.checks import extent, require_choice, require_rank, require_shape, shaped
 from tvmscript.ops.nn.interpolation import coordinate_type, neighbours, summed
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SpatialOperator

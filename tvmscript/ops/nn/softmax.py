@@ -3,9 +3,9 @@
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.ops.arrays import widened
+from tvmscript.ops.checks import require_float
 from tvmscript.ops.kernels import Array, like, math, pointwise, reduced_over, stored
-from tvmscript.ops.nn.arrays import widened
-from tvmscript.ops.nn.checks import require_float
 from tvmscript.ops.operator import Operator
 from tvmscript.ops.parameters import Int, Tensor
 from tvmscript.ops.shapes import axis_of

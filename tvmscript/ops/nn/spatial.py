@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.ops.nn.checks import require_positive
+from tvmscript.ops.checks import require_positive
 from tvmscript.ops.operator import Operator
 
 SPATIAL_AXES = {1: "W", 2: "HW", 3: "DHW"}

@@ -7,8 +7,8 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant, promote
+from tvmscript.ops.checks import require_positive, require_rank, shaped
 from tvmscript.ops.kernels import Array, like, math
-from tvmscript.ops.nn.checks import require_positive, require_rank, shaped
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import DType, Int, Integer, OptionalDType, Scalar, Shape, Tensor
 from tvmscript.ops.shapes import ZERO, axis_of, ceildiv, with_shape

@@ -8,8 +8,8 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import as_scalar, cast, constant, if_then_else, integer_range, negate, promote
+from tvmscript.ops.checks import require_dtype, require_float, require_shape
 from tvmscript.ops.kernels import Array, Element, like, math, pointwise
-from tvmscript.ops.nn.checks import require_dtype, require_float, require_shape
 from tvmscript.ops.operator import Operator, TypeRule, operator
 from tvmscript.ops.parameters import DType, Scalar, Tensor, TensorOrScalar
 from tvmscript.ops.relations import dims_of

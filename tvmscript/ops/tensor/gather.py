@@ -5,9 +5,9 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
+from tvmscript.ops.arrays import replaced
+from tvmscript.ops.checks import distinct_axes, require_choice, require_rank, require_shape, shaped
 from tvmscript.ops.kernels import Array, in_memory
-from tvmscript.ops.nn.arrays import replaced
-from tvmscript.ops.nn.checks import distinct_axes, require_choice, require_rank, require_shape, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, OptionalInt, Tensor, TensorOrScalar, Tensors, Text
 from tvmscript.ops.shapes import axis_of, broadcast_type, common_rank

@@ -5,9 +5,9 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.ops.arrays import replaced
+from tvmscript.ops.checks import require_choice, require_rank, shaped
 from tvmscript.ops.kernels import Array
-from tvmscript.ops.nn.arrays import replaced
-from tvmscript.ops.nn.checks import require_choice, require_rank, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, Ints, OptionalInt, Tensor, Tensors, Text
 from tvmscript.ops.shapes import ONE, ZERO, Dims, agreed_vdevice, axis_of, common_dtype, common_rank, product, written

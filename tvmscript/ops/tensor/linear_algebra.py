@@ -7,8 +7,8 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast
+from tvmscript.ops.checks import require_rank, shown
 from tvmscript.ops.kernels import Array, reduced
-from tvmscript.ops.nn.checks import require_rank, shown
 from tvmscript.ops.operator import operator, shorthand
 from tvmscript.ops.parameters import OptionalDType, OptionalValue, Tensor, Tensors, Text, Value
 from tvmscript.ops.placement import AxisMaps

@@ -6,9 +6,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import is_constant
+from tvmscript.ops.arrays import replaced
+from tvmscript.ops.checks import distinct_axes, shaped, shown
 from tvmscript.ops.kernels import Array
-from tvmscript.ops.nn.arrays import replaced
-from tvmscript.ops.nn.checks import distinct_axes, shaped, shown
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, Ints, OptionalInts, Shape, Tensor, tensor_type
 from tvmscript.ops.placement import AxisMaps

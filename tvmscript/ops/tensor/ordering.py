@@ -7,8 +7,8 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import RunError
 from tvmscript.nodes.arithmetic import FALSE, TRUE
-from tvmscript.ops.nn.arrays import replaced
-from tvmscript.ops.nn.checks import require_choice, require_float, require_rank, require_shape, shaped
+from tvmscript.ops.arrays import replaced
+from tvmscript.ops.checks import require_choice, require_float, require_rank, require_shape, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import (
     DType,

@@ -5,9 +5,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast, integer_range, is_constant
+from tvmscript.ops.arrays import clamped
+from tvmscript.ops.checks import require_choice, require_float, shown
 from tvmscript.ops.kernels import Array, like, math
-from tvmscript.ops.nn.arrays import clamped
-from tvmscript.ops.nn.checks import require_choice, require_float, shown
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import DType, Int, Tensor
 from tvmscript.ops.shapes import ZERO, axis_of

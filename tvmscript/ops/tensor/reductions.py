@@ -7,9 +7,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast, constant, is_constant
+from tvmscript.ops.arrays import converted, static_count, widened
+from tvmscript.ops.checks import distinct_axes, shaped
 from tvmscript.ops.kernels import Array, math, pointwise, reduced_over, scanned, stored
-from tvmscript.ops.nn.arrays import converted, static_count, widened
-from tvmscript.ops.nn.checks import distinct_axes, shaped
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Flag, OptionalDType, OptionalInt, OptionalInts, Shape, Tensor
 from tvmscript.ops.placement import AxisMaps

@@ -7,9 +7,9 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, constant
+from tvmscript.ops.arrays import replaced
+from tvmscript.ops.checks import require_choice, require_dtype, require_shape, shaped
 from tvmscript.ops.kernels import Array, pointwise, updated
-from tvmscript.ops.nn.arrays import replaced
-from tvmscript.ops.nn.checks import require_choice, require_dtype, require_shape, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Flag, Int, Tensor, Tensors, Text
 from tvmscript.ops.shapes import axis_of, common_rank

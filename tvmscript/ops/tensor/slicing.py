@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
 from tvmscript.nodes.arithmetic import binary, if_then_else, is_constant
-from tvmscript.ops.nn.arrays import replaced
-from tvmscript.ops.nn.checks import distinct_axes, require_dtype, require_positive, require_shape, shaped
+from tvmscript.ops.arrays import replaced
+from tvmscript.ops.checks import distinct_axes, require_dtype, require_positive, require_shape, shaped
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Flag, Int, Integer, Operand, Tensor, as_ints, as_tuple
 from tvmscript.ops.relations import dims_of

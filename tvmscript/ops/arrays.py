@@ -1,4 +1,4 @@
-"""Steps that the lowerings and library functions of this group share."""
+"""Steps that lowerings and library functions share."""
 
 from __future__ import annotations
 

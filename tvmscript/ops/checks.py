@@ -1,4 +1,4 @@
-"""What the type rules of this group require of their operands. Each complains only of what is provably wrong."""
+"""What type rules require of their operands. Each complains only of what is provably wrong."""
 
 from __future__ import annotations
 
