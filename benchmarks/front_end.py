@@ -35,19 +35,21 @@ def best(job: Callable[[], object]) -> float:
     return min(times)
 
 
-def times(texts: list[str], parse: Callable[[str], object], equal: Callable[..., bool]) -> dict[str, float]:
+def times(
+    texts: list[str], parse: Callable[[str], object], equal: Callable[..., bool], **options: bool
+) -> dict[str, float]:
     nodes, twins = ([parse(text) for text in texts] for _ in range(2))
     result = {
         "parse": best(lambda: [parse(text) for text in texts]),
-        "print": best(lambda: [n.script() for n in nodes]),
+        "print": best(lambda: [n.script(**options) for n in nodes]),
     }
     result["both"] = result["parse"] + result["print"]
     return result | {"equal": best(lambda: list(map(equal, nodes, twins)))}
 
 
-def compare(label: str, texts: list[str]) -> None:
-    ours = times(texts, tvmscript.parse, tvmscript.structural_equal)
-    theirs = times(texts, tvm.script.from_source, tvm_ffi.structural_equal)
+def compare(label: str, texts: list[str], **options: bool) -> None:
+    ours = times(texts, tvmscript.parse, tvmscript.structural_equal, **options)
+    theirs = times(texts, tvm.script.from_source, tvm_ffi.structural_equal, **options)
     print(f"{label:24}", *[f"{job} {ours[job] * 1000:8.2f} ms {theirs[job] / ours[job]:6.2f}x |" for job in ours])
 
 
@@ -86,7 +88,7 @@ def main() -> None:
     compare("varied TIR", [programs.varied_statements(500)])
     compare("2,000 Relax bindings", [programs.relax_bindings(2_000)])
     compare("200 small kernels", [programs.many_functions(200)])
-    compare("4 MB constant", [programs.large_constant(1_000_000)])
+    compare("4 MB constant", [programs.large_constant(1_000_000)], show_meta=True)
     if arguments.corpus:
         with lzma.open(arguments.corpus, "rt") as lines:
             cases = [case for case in map(json.loads, lines) if case["reloads"]]

@@ -89,9 +89,8 @@ class Parser(dict[str, Any]):
 
     def _parse(self, start: ParseConf[int], pieces: list[str]) -> Any:
         feed = ParserState(start, None).feed_token  # type: ignore[arg-type]
-        for piece in pieces:
-            if piece:
-                feed(self[piece])
+        for piece in filter(None, pieces):
+            feed(self[piece])
         return feed(_END, True)
 
     def line(self, text: str, span: Span) -> list[s.Syntax]:

@@ -203,13 +203,20 @@ def call(parts: Parts) -> s.Syntax:
     return s.Call(parts[0], parts[2] if len(parts) > 3 else [])
 
 
+def short_call(parts: Parts) -> s.Syntax:
+    return s.Call(parts[0], parts[2:3])
+
+
 def generator_call(parts: Parts) -> s.Syntax:
     return s.Call(parts[0], [s.Comprehension("(", parts[2], parts[3])])
 
 
 def subscript(parts: Parts) -> s.Syntax:
-    items = parts[2]
-    return s.Subscript(parts[0], items, len(items) > 1 or len(parts) > 4 or items[0].__class__ is s.Starred)
+    return s.Subscript(parts[0], parts[2], True)
+
+
+def short_subscript(parts: Parts) -> s.Syntax:
+    return s.Subscript(parts[0], parts[2:3], len(parts) > 4 or parts[2].__class__ is s.Starred)
 
 
 def slice_item(parts: Parts) -> s.Syntax:
@@ -269,7 +276,7 @@ def grouped(parts: Parts) -> Any:
     chain = parts[0]
     if len(chain) == 3 and chain[0].__class__ is not Token:
         return s.Binary(chain[1].text, chain[0], chain[2])
-    if len(chain) == 5 and not any([item.__class__ is Token for item in chain[::2]]):  # noqa: C419
+    if len(chain) == 5 and Token not in (chain[0].__class__, chain[2].__class__):
         # Most indices are `a * b + c`.
         a, tighter, b, looser, c = chain
         if _INFIX[tighter.text] > _INFIX[looser.text]:
