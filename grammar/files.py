@@ -235,7 +235,8 @@ class FileReader(Reader):
         if syntax.value is None:
             return
         # A lambda sees names as they are when it is called, which can be followed only for one that stands alone.
-        if isinstance(syntax.value, s.Lambda) or not re.search(r"\blambda\b|:=", statement.span.text):
+        text = statement.span.text
+        if isinstance(syntax.value, s.Lambda) or not (":=" in text or re.search(r"lambda\b(?<!\wlambda)", text)):
             with suppress(Mistake, AlreadyReported):
                 value = self.evaluate(syntax.value)
                 values = [(name_of(part), item) for whole in syntax.targets for part, item in self.unpack(whole, value)]

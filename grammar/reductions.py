@@ -106,9 +106,17 @@ def assertion(parts: Parts) -> s.Syntax:
 def import_statement(parts: Parts) -> s.Syntax:
     keyword, names = parts
     module = keyword.text if keyword.type == "FROM_IMPORT" else None
-    return s.Import(
-        module, names.items if isinstance(names, s.Display) else [] if isinstance(names, Token) else [names]
-    )
+    if isinstance(names, Token):
+        return s.Import(module, [])
+    items = names.items if isinstance(names, s.Display) and names.items else [names]
+    for item in items:
+        if isinstance(item, s.Alias):
+            _name(item.target)
+            item = item.value
+        while isinstance(item, s.Attribute):
+            item = item.value
+        _name(item)
+    return s.Import(module, items)
 
 
 def keyword_statement(parts: Parts) -> s.Syntax:

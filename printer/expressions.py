@@ -16,6 +16,7 @@ from tvmscript.printer.free_variables import declare_free
 from tvmscript.printer.modules import float_literal
 
 _FUNCTIONS = {ir.Min: "min", ir.Max: "max", ir.Mod: "truncmod"}
+_COMMON = frozenset({ir.Add, ir.Sub, ir.Mul, ir.FloorDiv, ir.FloorMod})
 _DIVISIONS = (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod)
 
 
@@ -51,14 +52,14 @@ def _float(d: IRDocsifier, literal: ir.FloatImm) -> D.Doc:
 def _binary(d: IRDocsifier, node: Any) -> D.Doc:
     cls, a, b = node.__class__, node.a, node.b
     left, right = d.doc(a), d.doc(b)
+    cannot_fold = a.__class__ not in _LITERALS and (b.__class__ not in _LITERALS or b.value > 1)
+    if cannot_fold and a.ty is b.ty and cls in _COMMON and d.token != "relax":
+        return D.BinaryDoc(cls.symbol, left, right)
     is_kept = a.ty is b.ty or a.ty.__class__ is ir.PointerType or ir.VOID in (a.ty, b.ty)
     if a.__class__ in _LITERALS or b.__class__ in _LITERALS:
         # TVM would also fold a float times zero.
-        is_zero = any(
-            isinstance(part, ir.IntImm | ir.FloatImm) and part.value == 0
-            for part in ((a, b) if cls is ir.Mul else (b,))
-        )
-        is_kept = is_kept and not fold(cls, a, b) and not (is_zero and (cls is ir.Mul or cls in _DIVISIONS))
+        by_zero = getattr(b, "value", None) == 0 or (cls is ir.Mul and getattr(a, "value", None) == 0)
+        is_kept = is_kept and not fold(cls, a, b) and not (by_zero and (cls is ir.Mul or cls in _DIVISIONS))
         # Python itself would work out an operation on two bare numbers.
         is_kept = is_kept and not (left.__class__ is right.__class__ is LiteralDoc)
         if d.token == "relax" and a.ty is ir.INT32 and a.__class__ is not b.__class__:

@@ -17,7 +17,9 @@ _AGES = {name: age for age, name in enumerate(RELEASES)}
 _WORDS = [{spelled for word in cue.words.split() for spelled in (word, word.replace('"', "'"))} for cue in CUES]
 _ALL_WORDS = frozenset().union(*_WORDS)
 _HEADER = r"(?:[ \t]*+# from (?:tvm|typing)\b[^\n]*+\n)++"
-_COMMENT_OR_STRING = r"""\#[^\n]*+|(?s:\"\"\".*?\"\"\"|'''.*?''')|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+_COMMENT_OR_STRING = (
+    r"""\#[^\n]*+|(?s:\"\"\"(?:[^"]++|"(?!""))*+\"\"\"|'''.*?''')|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+)
 
 Found = tuple[Cue, Span]
 OtherPython = Callable[[], Iterable[Span]]

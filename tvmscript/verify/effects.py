@@ -17,14 +17,15 @@ _ALSO_PURE = frozenset(
 def has_effects(function: ir.PrimFunc) -> bool:
     """Whether a kernel does more than compute its result: stores to memory that it does not own, or calls out."""
     owned: set[ir.Buffer] = set()
-    for item in ir.walk(function.body):
+    for item in ir.walk(function.body, lambda item: isinstance(item, ir.Stmt)):
         if isinstance(item, ir.AllocBuffer):
             owned.add(item.buffer)
         elif isinstance(item, ir.Block):
             owned.update(item.alloc_buffers)
-        elif item.buffer not in owned if isinstance(item, ir.BufferStore) else _calls_out(item):
+        elif isinstance(item, ir.BufferStore) and item.buffer not in owned:
             return True
-    return False
+    # Nearly every kernel has been decided by its statements alone.
+    return any(_calls_out(item) for item in ir.walk(function.body))
 
 
 def _calls_out(item: ir.Node) -> bool:
