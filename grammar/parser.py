@@ -54,7 +54,8 @@ class _Grammar:
         self.table = IntParseTable(  # type: ignore[no-untyped-call]
             states, {name: pair[0] for name, pair in starts}, {name: pair[1] for name, pair in starts}
         )
-        self.line, self.expression, self.piece = (ParseConf(self.table, self.callbacks, name) for name, _ in starts)
+        configurations = (ParseConf(self.table, self.callbacks, name) for name, _ in starts)
+        self.line, self.expression, self.in_call, self.in_subscript = configurations
 
 
 _grammar = cache(_Grammar)
@@ -75,10 +76,17 @@ class Parser(dict[str, Any]):
         self.update(self._grammar.tokens)
 
     def __missing__(self, piece: str) -> Any:
+        token: Any
         if piece[-1] in ")]":
-            round_bracket, square_bracket = piece.find("("), piece.find("[")
-            cut = round_bracket if square_bracket < 0 or 0 <= round_bracket < square_bracket else square_bracket
-            token = self._parse(self._grammar.piece, [piece[:cut], piece[cut], *self._pieces(piece, cut + 1)])
+            is_call = piece[-1] == ")"
+            head, bracket, inside = piece[:-1].partition("(" if is_call else "[")
+            if not bracket or ("[" if is_call else "(") in head:
+                raise Mistake("these brackets do not match")
+            pieces = self._pieces(inside)
+            if is_call:
+                token = s.Call(self[head], self._parse(self._grammar.in_call, pieces) if pieces else [])
+            else:
+                token = s.Subscript(self[head], *self._parse(self._grammar.in_subscript, pieces))
         elif (token := _word(piece) if len(piece) < 40 else token_for(piece)) is None:
             root, *steps = piece.split(".")
             token = self[root]

@@ -211,20 +211,20 @@ def call(parts: Parts) -> s.Syntax:
     return s.Call(parts[0], parts[2] if len(parts) > 3 else [])
 
 
-def short_call(parts: Parts) -> s.Syntax:
-    return s.Call(parts[0], parts[2:3])
-
-
-def generator_call(parts: Parts) -> s.Syntax:
-    return s.Call(parts[0], [s.Comprehension("(", parts[2], parts[3])])
+def generator(parts: Parts) -> Parts:
+    return [s.Comprehension("(", parts[0], parts[1])]
 
 
 def subscript(parts: Parts) -> s.Syntax:
-    return s.Subscript(parts[0], parts[2], True)
+    return s.Subscript(parts[0], *parts[2])
 
 
-def short_subscript(parts: Parts) -> s.Syntax:
-    return s.Subscript(parts[0], parts[2:3], len(parts) > 4 or parts[2].__class__ is s.Starred)
+def one_index(parts: Parts) -> tuple[Parts, bool]:
+    return parts[:1], len(parts) > 1 or parts[0].__class__ is s.Starred
+
+
+def indices(parts: Parts) -> tuple[Parts, bool]:
+    return parts[0], True
 
 
 def slice_item(parts: Parts) -> s.Syntax:

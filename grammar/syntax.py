@@ -13,6 +13,8 @@ class Syntax(Node):
 
     __slots__ = ()
     type = "operand"
+    # Only the parser sees these nodes, and it builds them faster without the guard against changes.
+    __setattr__ = object.__setattr__
 
     def __repr__(self) -> str:
         return f"{self.__class__.__name__}({', '.join(repr(getattr(self, name)) for name in self.given_fields)})"

@@ -8,7 +8,7 @@ from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
 _TABLES = os.path.join(_FOLDER, "tables.json")
-_STARTS = ["line", "expression", "piece"]
+_STARTS = ["line", "expression", "in_call", "in_subscript"]
 
 
 def build() -> dict[str, Any]:

@@ -185,9 +185,8 @@ def device_mesh(reader: Evaluator, shape: Any, device_ids: Any) -> ir.DeviceMesh
     """Devices arranged in a grid."""
     if isinstance(device_ids, ir.Range):
         start = as_int(device_ids.min)
-        return ir.DeviceMesh(
-            as_ints(shape), tuple(reader.items_of(range(start, start + as_int(device_ids.extent)))), True
-        )
+        devices = tuple(reader.items_of(range(start, start + as_int(device_ids.extent))))
+        return ir.DeviceMesh(as_ints(shape), devices, bool(devices))
     return ir.DeviceMesh(as_ints(shape), as_ints(device_ids))
 
 

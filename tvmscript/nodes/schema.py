@@ -147,7 +147,8 @@ def _initializer(cls: type[Node]) -> Callable[..., None]:
             body.append(f"set_{field.name}(self, default_{field.name}(self))")
         else:
             parameters.append(field.name if field.default is _REQUIRED else f"{field.name}=default_{field.name}")
-            body.append(f"set_{field.name}(self, {field.name})")
+            is_guarded = cls.__setattr__ is not object.__setattr__
+            body.append(f"set_{field.name}(self, {field.name})" if is_guarded else f"self.{field.name} = {field.name}")
     function = specialise("__init__", parameters, body, names)
     function.__qualname__ = cls.__name__
     return function
