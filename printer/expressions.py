@@ -52,7 +52,7 @@ def _float(d: IRDocsifier, literal: ir.FloatImm) -> D.Doc:
 def _binary(d: IRDocsifier, node: Any) -> D.Doc:
     cls, a, b = node.__class__, node.a, node.b
     left, right = d.doc(a), d.doc(b)
-    cannot_fold = a.__class__ not in _LITERALS and (b.__class__ not in _LITERALS or b.value > 1)
+    cannot_fold = a.__class__ not in _LITERALS and (b.__class__ not in _LITERALS or node.b.value > 1)
     if cannot_fold and a.ty is b.ty and cls in _COMMON and d.token != "relax":
         return D.BinaryDoc(cls.symbol, left, right)
     is_kept = a.ty is b.ty or a.ty.__class__ is ir.PointerType or ir.VOID in (a.ty, b.ty)

@@ -263,7 +263,7 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding) -> D.Doc:
     var, value = binding.var, binding.value
     if value.__class__ is ir.If:
         annotation = _annotation(d, var, value)
-        return _branches(d, value, d.define(var), annotation)
+        return _branches(d, value, d.define(var), annotation, var.ty)
     if value.__class__ is ir.Function:
         d.function_name = d.define(var).text
         return d.doc(value)  # type: ignore[no-any-return]
@@ -273,7 +273,12 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding) -> D.Doc:
         if not is_output and not _is_mentioned_again(d, var):
             return D.ExprStmtDoc(doc)
     annotation = _annotation(d, var, value)
-    return D.AssignDoc(d.define(var), doc, annotation)
+    return D.AssignDoc(d.define(var), _assigned(d, doc, var.ty), annotation)
+
+
+def _assigned(d: IRDocsifier, value: D.ExprDoc, ty: ir.Type) -> D.ExprDoc:
+    """A bare number that is assigned reads as a tensor, unless the variable is a scalar."""
+    return d.R["prim_value"](value) if value.__class__ is LiteralDoc and not isinstance(ty, ir.PrimType) else value
 
 
 @rule(ir.MatchCast)
@@ -290,12 +295,17 @@ def _sequence(d: IRDocsifier, sequence: ir.SeqExpr) -> tuple[list[D.StmtDoc], D.
 
 
 def _branches(
-    d: IRDocsifier, branch: ir.If, target: D.ExprDoc | None = None, annotation: D.ExprDoc | None = None
+    d: IRDocsifier,
+    branch: ir.If,
+    target: D.ExprDoc | None = None,
+    annotation: D.ExprDoc | None = None,
+    ty: ir.Type = ir.ANY,
 ) -> D.Doc:
     condition, suites = d.doc(branch.condition, branch), []
     for sequence in (branch.true_branch, branch.false_branch):
         statements, result = _sequence(d, sequence)
-        suites.append([*statements, D.AssignDoc(target, result, annotation) if target else D.ExprStmtDoc(result)])
+        last = D.AssignDoc(target, _assigned(d, result, ty), annotation) if target else D.ExprStmtDoc(result)
+        suites.append([*statements, last])
     return D.BranchDoc("if", d.T["bool"](condition) if isinstance(condition, LiteralDoc) else condition, *suites)
 
 

@@ -81,3 +81,18 @@ def test_floats_compare_by_their_bits():
         tvmscript.structural_equal(scripts[f"{name}_a"], scripts[f"{name}_b"]) for name in ("nan", "eps", "zero")
     ]
     assert verdicts == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y: R.Any = R.prim_value(5)",
+        "if x:\n        y = R.prim_value(5)\n    else:\n        y = x",
+        'y = R.print(x, format=R.print("{}"))',
+        'y = R.match_cast(x, R.Tensor((), "bool", vdevice=""))',
+    ],
+)
+def test_what_fuzzing_found_reads_back(body):
+    assert_reads_back(
+        tvmscript.parse(f'@R.function(pure=False)\ndef f(x: R.Tensor((), "bool")):\n    {body}\n    return y')
+    )
