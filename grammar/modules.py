@@ -14,6 +14,7 @@ from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator, Reading, name_of
 from tvmscript.grammar.reader import Decoration, Reader
 from tvmscript.grammar.relax import RelaxReader
+from tvmscript.grammar.relax.reader import MODULE_MEMBERS
 from tvmscript.grammar.targets import as_target
 from tvmscript.grammar.tir import TirReader
 from tvmscript.grammar.values import AlreadyReported, MetaValue, Namespace
@@ -87,6 +88,7 @@ class ModuleReader(Reader):
     def module(self, statement: s.Statement) -> ir.IRModule:
         self._members.name = statement.syntax.name
         self.scope.bind(statement.syntax.name, self._members)
+        self.scope.bind(MODULE_MEMBERS, self._members)
         self._definitions.update(
             [(item.syntax.name, item) for item in statement.body if isinstance(item.syntax, s.Def)]
         )

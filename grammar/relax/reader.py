@@ -20,6 +20,8 @@ from tvmscript.ops.shapes import KNOWN_SIZES
 from tvmscript.ops.values import as_type, as_value, tensor_constant
 
 RELAX_FUNCTION = "a Relax function"
+MODULE_MEMBERS = "<module>"
+"""The name, which no script can write, under which a module's reader keeps its functions."""
 DATAFLOW = object()
 _COMPOUND = frozenset({ir.Call, ir.Tuple, ir.TupleGetItem, ir.If, ir.Function})
 
@@ -89,9 +91,10 @@ class RelaxReader(Reader):
             value is MISSING
             and self.span
             and (f"{name}(" in self.span.text or f"({name}," in self.span.text)
-            and re.search(rf"\b{callee}\(|(call_tir\w*|closure)\({callee},", self.span.text)
+            and re.search(rf"(?<![\w.]){callee}\(|(call_tir\w*|closure)\({callee},", self.span.text)
         ):
-            return ir.GlobalVar(name, ir.FuncType())
+            members = outer(MODULE_MEMBERS)
+            return (members is not MISSING and members.find(name)) or ir.GlobalVar(name, ir.FuncType())
         return value
 
     def _expose(self, ty: ir.Type) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import as_scalar, cast, constant, promote
-from tvmscript.ops.values import as_attributes, as_prim_type, as_type
+from tvmscript.ops.values import as_attributes, as_prim_type, as_type, expected
 
 
 class Result(enum.Enum):
@@ -113,7 +113,10 @@ def as_operand(value: Any) -> ir.Expr:
 def as_result_type(value: Any) -> ir.Type:
     if value == "handle":
         return ir.HANDLE
-    return as_prim_type(value) if isinstance(value, str) else as_type(value)
+    ty = as_prim_type(value) if isinstance(value, str) else as_type(value)
+    if not isinstance(ty, ir.PrimType | ir.PointerType | ir.StringType):
+        raise expected("a dtype or a pointer type", value)
+    return ty
 
 
 def call_intrinsic(name: str, args: Sequence[Any], keywords: Mapping[str, Any] | None = None) -> ir.PrimCall:
