@@ -92,7 +92,7 @@ OPEN_NAMESPACES = ("ptx", "ptx_legacy", "cuda", "nvshmem", "nki", "metal", "webg
 FOLDED_WHEN_CONSTANT = frozenset({"floor", "ceil", "trunc", "round", "nearbyint", "if_then_else"})
 
 _OPAQUE = _fixed(ir.VOID)
-_DTYPE_LIKE = re.compile(r"u?int\d|b?float\d")
+_DTYPE_LIKE = re.compile(r"u?int\d|b?float\d|void$")
 _TYPE_KEYWORDS = ("return_type", "ret_ty")
 
 
