@@ -27,7 +27,7 @@ class _Plan:
 
 
 def _fields(node: Node) -> tuple[Any, ...]:
-    return tuple([getattr(node, name) for name in node.given_fields])
+    return tuple(type(node).given_values(node))
 
 
 def reduced(node: Node) -> tuple[Any, ...]:

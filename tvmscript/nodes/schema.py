@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
@@ -54,7 +54,9 @@ class Node:
     compared_fields: ClassVar[tuple[Field, ...]] = ()
     child_fields: ClassVar[tuple[str, ...]] = ()
     given_fields: ClassVar[tuple[str, ...]] = ()
+    given_values: ClassVar[Callable[[Any], Iterable[Any]]]
     children_reversed: ClassVar[Callable[[Any], Any]]
+    _build: ClassVar[Callable[..., Any]]
 
     if TYPE_CHECKING:
 
@@ -69,9 +71,11 @@ class Node:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        values = [changes.pop(name) if name in changes else getattr(self, name) for name in self.given_fields]
-        if changes:
-            raise TypeError(f"{type(self).__name__} has no field {next(iter(changes))!r}")
+        values = [*type(self).given_values(self)]
+        for name, value in changes.items():
+            if name not in self.given_fields:
+                raise TypeError(f"{type(self).__name__} has no field {name!r}")
+            values[self.given_fields.index(name)] = value
         return type(self)(*values)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,35 +133,41 @@ def node(declaration: type[N]) -> type[N]:
         compared_fields=compared,
         child_fields=children,
         given_fields=given,
+        given_values=staticmethod(attrgetter(*given) if len(given) > 1 else lambda n: [getattr(n, f) for f in given]),
         children_reversed=staticmethod(attrgetter(*reversed(children)) if children else lambda _: None),
     )
     cls: Any = type(declaration.__name__, declaration.__bases__, namespace)
     if own:
-        cls.__init__ = _initializer(cls)
+        _add_constructor(cls)
     return cls  # type: ignore[no-any-return]
 
 
-def _initializer(cls: type[Node]) -> Callable[..., None]:
+def _add_constructor(cls: Any) -> None:
     names: dict[str, Any] = {}
-    parameters, body = ["self"], []
+    parameters, body = [], []
     for field in sorted(cls.declared_fields, key=lambda field: field.role is Role.DERIVED):
-        names[f"set_{field.name}"] = getattr(cls, field.name).__set__
         names[f"default_{field.name}"] = field.default
         if field.role is Role.DERIVED:
-            body.append(f"set_{field.name}(self, default_{field.name}(self))")
+            body.append(f"self.{field.name} = default_{field.name}(self)")
         else:
             parameters.append(field.name if field.default is _REQUIRED else f"{field.name}=default_{field.name}")
-            is_guarded = cls.__setattr__ is not object.__setattr__
-            body.append(f"set_{field.name}(self, {field.name})" if is_guarded else f"self.{field.name} = {field.name}")
-    function = specialise("__init__", parameters, body, names)
-    function.__qualname__ = cls.__name__
-    return function
+            body.append(f"self.{field.name} = {field.name}")
+    if cls.__setattr__ is object.__setattr__:
+        cls.__init__ = specialise(cls.__name__, ["self", *parameters], body, names)
+        return
+    # Filling in a twin that has no guard, and then changing its class, is faster than going round the guard.
+    unguarded = {"__slots__": (), "__new__": object.__new__, "__setattr__": object.__setattr__}
+    names["Unguarded"] = type(cls.__name__, (cls,), unguarded)
+    body = ["self = Unguarded()", *body, "self.__class__ = cls", "return self"]
+    cls._build = specialise(cls.__name__, ["cls", *parameters], body, names)
+    cls.__new__ = vars(cls).get("__new__", cls._build)
 
 
 def specialise(name: str, parameters: list[str], body: list[str], names: dict[str, Any]) -> Callable[..., Any]:
     """Compile a function written from a schema, as `dataclasses` does. No script text ever comes here."""
-    exec(f"def {name}({', '.join(parameters)}):\n " + "\n ".join(body), names)
-    return names[name]  # type: ignore[no-any-return]
+    exec(f"def function({', '.join(parameters)}):\n " + "\n ".join(body), names)
+    names["function"].__qualname__ = name
+    return names["function"]  # type: ignore[no-any-return]
 
 
 class Variable(Node):

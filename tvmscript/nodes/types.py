@@ -59,8 +59,7 @@ class PrimType(Type):
     is_scalar: bool = derived(lambda self: self.lanes == 1 and not self.scalable, init=False)
 
     def __new__(cls, dtype: str) -> PrimType:
-        _dissect(dtype)
-        return _prim_types.setdefault(dtype, object.__new__(cls))
+        return _prim_types.get(dtype) or _prim_types.setdefault(dtype, cls._build(cls, dtype))
 
     @property
     def element(self) -> PrimType:
