@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NoReturn
 
 from tvmscript import nodes as ir
@@ -16,6 +15,7 @@ from tvmscript.grammar.documents import is_markdown, other_python, python_pieces
 from tvmscript.grammar.evaluator import Reading
 from tvmscript.grammar.files import FileReader, Script
 from tvmscript.grammar.lines import read_statements
+from tvmscript.grammar.metadata import without_tensors
 from tvmscript.grammar.reader import TooManyErrors
 from tvmscript.grammar.syntax import Statement
 from tvmscript.limits import deep_work
@@ -24,16 +24,25 @@ from tvmscript.releases.dating import date, more_lenient
 
 
 def read_source(
-    source: Source, release: str | None = None, check: bool = True
+    source: Source, release: str | None = None, check: bool = True, abridge: bool = False
 ) -> tuple[list[Script], list[Diagnostic]]:
     """The scripts of a source, read or not, and the errors in the text around them.
 
-    A source whose name ends in ".md" or ".ipynb" is Markdown or a notebook.
+    A source whose name ends in ".md" or ".ipynb" is Markdown or a notebook. `abridge` is faster on large tensors,
+    but spans then lie in a copy of the source that lacks them.
     """
+    # The syntax is freed before the cycle collector is back, which would otherwise go through all of it.
+    with deep_work:
+        return _read_source(*(without_tensors(source) if abridge else (source, {})), release, check)
+
+
+def _read_source(
+    source: Source, cut_out: dict[str, str], release: str | None, check: bool
+) -> tuple[list[Script], list[Diagnostic]]:
     reading = Reading(release_named(release), check)
-    reader = FileReader(reading)
+    reading.cut_out, reader = cut_out, FileReader(reading)
     try:
-        with deep_work, suppress(TooManyErrors):
+        with suppress(TooManyErrors):
             _read_pieces(reader, source, release is None)
     except ScriptError as error:
         return reader.scripts, [*reading.diagnostics, *error.diagnostics]
@@ -42,7 +51,7 @@ def read_source(
         # It may have been valid in its day.
         with suppress(ScriptError):
             if older := more_lenient(Span(source, 0, len(source.text)), reading.parser, reading.release):
-                again, diagnostics = read_source(source, older.name, check)
+                again, diagnostics = _read_source(source, cut_out, older.name, check)
                 if sum(not script.node for script in again) < sum(not script.node for script in scripts):
                     return again, diagnostics
     return scripts, reading.diagnostics
@@ -63,7 +72,11 @@ def _dated(
     source: Source, parsed: list[tuple[Source, list[Statement]]], reading: Reading, newest: str = NEWEST.name
 ) -> list[Release]:
     spans = [Span(piece, 0, len(piece.text)) for piece, _ in parsed]
-    ignored = cache(lambda: [span for _, statements in parsed for span in other_python(statements)])
+    statements = dict(parsed)
+
+    def ignored(piece: Source) -> Iterable[Span]:
+        return other_python(statements[piece])
+
     try:
         return [date(spans, reading.parser, newest, ignored)] * len(spans)
     except ScriptError:
@@ -115,8 +128,8 @@ def _raise_any(scripts: Sequence[Script], diagnostics: Sequence[Diagnostic]) -> 
 
 def parse(text: str, release: str | None = None, check: bool = True) -> ir.Node:
     """The one script in `text`. `check=False` skips the checks of well-formedness."""
-    source = Source(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-    scripts, diagnostics = read_source(source, release, check)
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    scripts, diagnostics = read_source(Source(text.removeprefix("\ufeff")), release, check, abridge=True)
     with hidden_internals:
         _raise_any(scripts, diagnostics)
     if not scripts:
@@ -139,7 +152,7 @@ class Scripts(dict[str, ir.Node]):
 
 def parse_file(path: str | os.PathLike[str], release: str | None = None, check: bool = True) -> Scripts:
     """Every script in a file, by name. One that needs a value known only at run time is left out, with a warning."""
-    scripts, diagnostics = read_source(load_source(path), release, check)
+    scripts, diagnostics = read_source(load_source(path), release, check, abridge=True)
     result = Scripts({script.name: script.node for script in scripts if script.node})
     with hidden_internals:
         _raise_any([script for script in scripts if not (result and script.needs_running)], diagnostics)

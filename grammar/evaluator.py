@@ -277,6 +277,10 @@ class Evaluator:
         """A value from outside the function, with the function's own size in the place of each `SizeName`."""
         if isinstance(value, TypeVar):
             value = ir.Var(SizeName(value.__name__), ir.INT64)
+        if value.__class__ in (Namespace, Builtin):
+            return value
+        if value.__class__ is ir.Var and self.in_function and isinstance(value.name, SizeName):
+            return self._new_size(str(value.name), value.ty)
         if value.__class__ in (tuple, list) and any(isinstance(item, TypeVar | ir.Node | tuple) for item in value):
             return value.__class__([self.adopted(item) for item in value])
         is_scalar = isinstance(value, ir.Expr) and value.ty.__class__ is ir.PrimType

@@ -12,13 +12,17 @@ from tvmscript.limits import MAX_INTEGER_BITS
 
 
 class Token:
-    """Punctuation or a keyword. Names and literals are their own tokens; see `Syntax.type`."""
+    """Punctuation or a keyword. Names and literals are their own tokens; see `Syntax.type`.
 
-    __slots__ = ("text", "type")
+    Rows of tokens with equal `shape`s parse alike. It is the text, unless that holds a name.
+    """
+
+    __slots__ = ("shape", "text", "type")
 
     def __init__(self, type: str, text: str) -> None:
         self.type = type
         self.text = text
+        self.shape = type if type in ("ATTRIBUTE", "DEF", "CLASS", "FROM_IMPORT") else text
 
 
 def _quoted(quote: str) -> str:
@@ -44,6 +48,7 @@ def _bracketed(depth: int) -> str:
     return rf"""[(\[](?:[^()\[\]{{}}"'#\\]++|(?<![fFrR])"(?!"")[^"\\\n]*+"{inner})*+[)\]]"""
 
 
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 SHALLOW_BRACKETS = _bracketed(3)
 """Brackets with little nesting, and no comment or unusual string, inside them."""
 

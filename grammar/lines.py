@@ -8,7 +8,7 @@ from typing import Any
 
 from tvmscript.errors import ScriptError, Source, Span
 from tvmscript.grammar import syntax as s
-from tvmscript.grammar.lexer import SHALLOW_BRACKETS, STRING
+from tvmscript.grammar.lexer import CLOSERS, SHALLOW_BRACKETS, STRING
 from tvmscript.grammar.parser import Parser
 from tvmscript.limits import MAX_NESTING, MAX_SOURCE_CHARACTERS
 
@@ -16,7 +16,6 @@ from tvmscript.limits import MAX_NESTING, MAX_SOURCE_CHARACTERS
 _LEAD = re.compile(r"(?:[^\S\n]*+(?:#[^\n]*+)?+(?:\n|\Z))*+\f*+([^\S\n]*+)")
 # Text up to the next thing that changes the depth of brackets or may end the line.
 _RUN = re.compile(rf"""(?:[^()\[\]{{}}"'#\\\n]++|{SHALLOW_BRACKETS}|{STRING}|\\\n?|["'])*+""")
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 def logical_lines(source: Source, start: int = 0) -> Iterator[tuple[str, str, Span]]:
@@ -38,13 +37,13 @@ def _end_of_line(source: Source, position: int) -> int:
     opened: list[int] = []
     while position < len(text) and (opened or text[position] not in "#\n"):
         character = text[position]
-        if character in _CLOSERS:
+        if character in CLOSERS:
             opened.append(position)
             if len(opened) > MAX_NESTING:
                 raise ScriptError.at(
                     Span(source, position, position + 1), f"brackets nest over the limit of {MAX_NESTING}"
                 )
-        elif character in ")]}" and opened and _CLOSERS[text[opened[-1]]] == character:
+        elif character in ")]}" and opened and CLOSERS[text[opened[-1]]] == character:
             opened.pop()
         elif character in ")]}":
             # The parser says what was expected instead.

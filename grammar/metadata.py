@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake
+from tvmscript.errors import Mistake, Source
+from tvmscript.limits import MAX_SOURCE_CHARACTERS
 from tvmscript.ops.values import as_int, as_text
 from tvmscript.releases import RELEASES
 
@@ -19,6 +20,9 @@ def todays_key(key: str) -> str:
 
 
 _LISTS = ("ir.GenericConst", "ir.StringImm")
+_SECTION = 'metadata = tvm.ir.load_json("""'
+# A quote, and the magic number that opens a saved tensor, in base64.
+_QUOTE, _TENSOR = '\\"', "P6G0lvBAXt0"
 
 
 class Metadata:
@@ -46,6 +50,30 @@ def load_json(reader: Any, text: str) -> Metadata:
     from tvmscript.metadata import decode
 
     try:
-        return Metadata({todays_key(key): entries for key, entries in decode(text).items()})
+        return Metadata({todays_key(key): entries for key, entries in decode(text, reader.reading.cut_out).items()})
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error) as failure:
         raise Mistake(f"the metadata section cannot be read: {failure}") from None
+
+
+def without_tensors(source: Source) -> tuple[Source, dict[str, str]]:
+    """`source` with a short stand-in for each tensor of its metadata section, and the text that each stands for.
+
+    Weights can be nearly all of a file. This spares them every pass of the lexer and of JSON; lines keep their numbers.
+    """
+    text = source.text
+    opening = text.find(_SECTION)
+    if opening < 0 or text[opening - 1 : opening].strip("\n") or "'''" in text[:opening]:
+        return source, {}
+    position = opening + len(_SECTION)
+    kept = [text[:position]]
+    cut_out: dict[str, str] = {}
+    while len(text) <= MAX_SOURCE_CHARACTERS and (start := text.find(_QUOTE + _TENSOR, position)) >= 0:
+        start += len(_QUOTE)
+        end = text.find("\\", start)
+        before, tensor = text[position:start], text[start:end]
+        if '"""' in before or not text.startswith(_QUOTE, end) or '"' in tensor or "\n" in tensor:
+            break
+        stand_in = f"{_TENSOR}...{len(cut_out)}"
+        kept += before, stand_in
+        cut_out[stand_in], position = tensor, end
+    return Source("".join([*kept, text[position:]]), source.name, source.first_line), cut_out

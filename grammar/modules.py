@@ -101,6 +101,8 @@ class ModuleReader(Reader):
             self.read(sorted(statement.body, key=lambda item: isinstance(item.syntax, s.Def)))
         finally:
             GLOBAL_INFOS.reset(token)
+            # Without this cycle, the reader and its syntax are freed at once.
+            self._members.find = lambda name: None
         functions = {self.real_names.get(name, name): function for name, function in self.functions.items()}
         if len(functions) < len(self.functions):
             raise Mistake("I.function_names gives two functions one name")

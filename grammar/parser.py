@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache, partial
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,14 +16,16 @@ from lark.parsers.lalr_parser_state import ParseConf, ParserState
 from tvmscript.errors import Mistake, ScriptError, Span
 from tvmscript.grammar import reductions, tables
 from tvmscript.grammar import syntax as s
-from tvmscript.grammar.lexer import Token, fixed_tokens, pieces_pattern, token_for
+from tvmscript.grammar.lexer import CLOSERS, Token, fixed_tokens, pieces_pattern, token_for
+from tvmscript.grammar.reductions import Reduction
+from tvmscript.grammar.templates import Template, postponed
 from tvmscript.limits import MAX_EXPRESSION_DEPTH
 
-Reduction = Callable[[list[Any]], Any]
 _HEADERS = ("if", "elif", "else", "while", "for", "with", "def", "class")
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _SLIPS = {"&&": "write `and`", "||": "write `or`", "else if": "write `elif`", "++": "write `+= 1`"}
 _END: Any = Token("$END", "")
+_SHAPE = attrgetter("shape")
+_MAX_TEMPLATES, _LONGEST_TEMPLATE = 2_000, 200
 
 
 class _Rule:
@@ -33,6 +36,35 @@ class _Rule:
     def __init__(self, origin: str, length: int) -> None:
         self.origin = SimpleNamespace(name=origin)
         self.expansion = (None,) * length
+
+
+def _run_lark(start: ParseConf[int], tokens: list[Any]) -> Any:
+    feed = ParserState(start, None).feed_token  # type: ignore[arg-type]
+    for token in tokens:
+        feed(token)
+    return feed(_END, True)
+
+
+class _Start:
+    """A start symbol. A shape of tokens gets its template when it is met again, and all scripts share those."""
+
+    def __init__(self, table: IntParseTable, callbacks: dict[Any, Reduction], name: str) -> None:
+        self._direct = ParseConf(table, callbacks, name)
+        self._postponing = ParseConf(table, {rule: postponed(callback) for rule, callback in callbacks.items()}, name)
+        self._templates: dict[tuple[str, ...], Template | None] = {}
+
+    def parse(self, tokens: list[Any]) -> Any:
+        shape = tuple(map(_SHAPE, tokens))
+        template = self._templates.get(shape)
+        if template is None:
+            if shape not in self._templates:
+                if len(self._templates) >= _MAX_TEMPLATES:
+                    self._templates.clear()
+                if len(shape) <= _LONGEST_TEMPLATE:
+                    self._templates[shape] = None
+                return _run_lark(self._direct, tokens)
+            template = self._templates[shape] = Template(tokens, partial(_run_lark, self._postponing))
+        return template.fill(tokens)
 
 
 class _Grammar:
@@ -54,8 +86,9 @@ class _Grammar:
         self.table = IntParseTable(  # type: ignore[no-untyped-call]
             states, {name: pair[0] for name, pair in starts}, {name: pair[1] for name, pair in starts}
         )
-        configurations = (ParseConf(self.table, self.callbacks, name) for name, _ in starts)
-        self.line, self.expression, self.in_call, self.in_subscript = configurations
+        self.line, self.expression, self.in_call, self.in_subscript = (
+            _Start(self.table, self.callbacks, name) for name, _ in starts
+        )
 
 
 _grammar = cache(_Grammar)
@@ -82,11 +115,10 @@ class Parser(dict[str, Any]):
             head, bracket, inside = piece[:-1].partition("(" if is_call else "[")
             if not bracket or ("[" if is_call else "(") in head:
                 raise Mistake("these brackets do not match")
-            pieces = self._pieces(inside)
             if is_call:
-                token = s.Call(self[head], self._parse(self._grammar.in_call, pieces) if pieces else [])
+                token = s.Call(self[head], self._parse(self._grammar.in_call, inside) if inside.strip() else [])
             else:
-                token = s.Subscript(self[head], *self._parse(self._grammar.in_subscript, pieces))
+                token = s.Subscript(self[head], *self._parse(self._grammar.in_subscript, inside))
         elif (token := _word(piece) if len(piece) < 40 else token_for(piece)) is None:
             root, *steps = piece.split(".")
             token = self[root]
@@ -95,11 +127,8 @@ class Parser(dict[str, Any]):
         self[piece] = token
         return token
 
-    def _parse(self, start: ParseConf[int], pieces: list[str]) -> Any:
-        feed = ParserState(start, None).feed_token  # type: ignore[arg-type]
-        for piece in filter(None, pieces):
-            feed(self[piece])
-        return feed(_END, True)
+    def _parse(self, start: _Start, text: str) -> Any:
+        return start.parse(list(map(self.__getitem__, filter(None, self._pieces(text)))))
 
     def line(self, text: str, span: Span) -> list[s.Syntax]:
         """The header and the simple statements of the logical line `text`, which stands at `span`."""
@@ -107,7 +136,7 @@ class Parser(dict[str, Any]):
         result = self._lines.get(text)
         if result is None:
             try:
-                result = self._lines[text] = self._parse(self._grammar.line, self._pieces(text))
+                result = self._lines[text] = self._parse(self._grammar.line, text)
             except (UnexpectedToken, Mistake):
                 result = _reparse(text, span)
             if len(text) > MAX_EXPRESSION_DEPTH and _is_too_deep(result):
@@ -117,7 +146,7 @@ class Parser(dict[str, Any]):
     def expression(self, text: str) -> s.Syntax:
         """An expression that was written inside a string."""
         try:
-            return self._parse(self._grammar.expression, self._pieces(text))  # type: ignore[no-any-return]
+            return self._parse(self._grammar.expression, text)  # type: ignore[no-any-return]
         except UnexpectedToken:
             raise Mistake(f"{text[:80]!r} is not an expression") from None
 
@@ -233,7 +262,7 @@ def _unexpected(piece: str, expected: Iterable[str], before: str) -> tuple[str, 
     opened = [token for token in pieces_pattern(False).findall(before) if token in tuple("()[]{}")]
     stack: list[str] = []
     for bracket in opened:
-        if bracket in _CLOSERS:
+        if bracket in CLOSERS:
             stack.append(bracket)
         elif stack:
             stack.pop()
@@ -246,7 +275,7 @@ def _unexpected(piece: str, expected: Iterable[str], before: str) -> tuple[str, 
     elif not stack and not is_header and re.search(r"\bif\b(?!.*\belse\b)", before[-200:]):
         wanted = "`else`"
     elif stack:
-        wanted = f"`,` or `{_CLOSERS[stack[-1]]}`"
+        wanted = f"`,` or `{CLOSERS[stack[-1]]}`"
         hint = "is a comma missing?" if piece[:1].isalnum() or piece[:1] in "\"'" else None
     else:
         wanted = "`:`" if is_header else "the end of the line"

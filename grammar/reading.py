@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from tvmscript import nodes as ir
@@ -23,13 +23,14 @@ class Program(Protocol):
 
 
 class Reading:
-    """Only a decorator gives `live`: text alone can reach nothing of Python's."""
+    """Only a decorator gives `live`: text alone can reach nothing of Python's. See `without_tensors` for `cut_out`."""
 
     def __init__(self, release: Release, check: bool = True, live: Program | None = None) -> None:
         self.release = release
         self.check = check
         self.live = live
         self.parser = Parser()
+        self.cut_out: Mapping[str, str] = {}
         self.diagnostics: list[Diagnostic] = []
         self.known_types: dict[Any, ir.Type] = {}
         self._steps = 0

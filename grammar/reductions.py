@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -10,6 +11,7 @@ from tvmscript.grammar import syntax as s
 from tvmscript.grammar.lexer import Token
 
 Parts = list[Any]
+Reduction = Callable[[Any], Any]
 
 _COMPARISON = 5
 _INFIX = {
@@ -160,7 +162,7 @@ def bare_tuple(parts: Parts) -> s.Syntax:
 
 
 def bare_single(parts: Parts) -> s.Syntax:
-    return s.Display("(", parts[:1])
+    return s.Display("(", [parts[0]])
 
 
 def empty_tuple(parts: Parts) -> s.Syntax:
@@ -220,7 +222,7 @@ def subscript(parts: Parts) -> s.Syntax:
 
 
 def one_index(parts: Parts) -> tuple[Parts, bool]:
-    return parts[:1], len(parts) > 1 or parts[0].__class__ is s.Starred
+    return [parts[0]], len(parts) > 1 or parts[0].__class__ is s.Starred
 
 
 def indices(parts: Parts) -> tuple[Parts, bool]:
@@ -282,13 +284,6 @@ def forwards(parts: Parts) -> Any:
 def grouped(parts: Parts) -> Any:
     """A flat chain of operands and operators as a tree, by the shunting-yard method."""
     chain = parts[0]
-    if len(chain) == 3 and chain[0].__class__ is not Token:
-        return s.Binary(chain[1].text, chain[0], chain[2])
-    if len(chain) == 5 and Token not in (chain[0].__class__, chain[2].__class__):
-        # Most indices are `a * b + c`.
-        a, tighter, b, looser, c = chain
-        if _INFIX[tighter.text] > _INFIX[looser.text]:
-            return s.Binary(looser.text, s.Binary(tighter.text, a, b), c)
     operands: Parts = []
     pending: list[tuple[int, str, bool]] = []
 
@@ -318,3 +313,7 @@ def grouped(parts: Parts) -> Any:
         after_operand = item.__class__ is not Token
     apply_above(0)
     return operands[0]
+
+
+ARRANGING = frozenset({first, second, one, two, another, head, appended, extended, joined, prefixed, forwards, grouped})
+"""These look into no operand, so a template can run them once for all. The others may get their parts as a tuple."""

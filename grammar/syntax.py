@@ -9,10 +9,10 @@ from tvmscript.nodes.schema import Node, ignored, node
 
 
 class Syntax(Node):
-    """`type` lets the lexer hand a finished node to the parser as a token."""
+    """`type` and `shape` let the lexer hand a finished node to the parser as a token."""
 
     __slots__ = ()
-    type = "operand"
+    type = shape = "operand"
     # Only the parser sees these nodes, and it builds them faster without the guard against changes.
     __setattr__ = object.__setattr__
 
@@ -32,7 +32,7 @@ class Literal(Syntax):
 
 @node
 class String(Syntax):
-    type = "STRING"
+    type = shape = "STRING"
     value: str
 
 
@@ -40,7 +40,7 @@ class String(Syntax):
 class FormatString(Syntax):
     """Adjacent string literals of which one is an f-string: (is an f-string, its text with escapes decoded)."""
 
-    type = "STRING"
+    type = shape = "STRING"
     parts: tuple[tuple[bool, str], ...]
 
 

@@ -47,10 +47,10 @@ def whole_text(d: IRDocsifier) -> D.StmtDoc:
     if d.stored_constants:
         from tvmscript.metadata import encode
 
-        text = encode(CONSTANT_KEY, d.stored_constants).replace('"', '\\"')
+        text = encode(CONSTANT_KEY, d.stored_constants)
         body.insert(
             2 * d.options.use_pep695 * bool(d.type_vars),
-            D.AssignDoc(D.IdDoc("metadata"), D.IdDoc("tvm.ir.load_json")(D.IdDoc(f'"""{text}"""'))),
+            D.AssignDoc(D.IdDoc("metadata"), D.IdDoc("tvm.ir.load_json")(D.IdDoc(text))),
         )
     if d.omits_metadata:
         body.append(D.CommentDoc("Metadata omitted. Use show_meta=True in script() method to show it."))

@@ -106,6 +106,16 @@ def test_large_constants_go_in_a_metadata_section():
     assert tvmscript.structural_equal(tvmscript.parse(text), function)
 
 
+def test_tensors_are_cut_out_of_the_metadata_section_alone():
+    function = tvmscript.parse("@R.function\ndef f():\n    return R.const([0.5 * i for i in range(100)])")
+    text = function.script()
+    saved = text[text.index("{") : text.index('"""', 40)].replace('\\"', '"')
+    function = function.with_attr("saved", saved)
+    again = tvmscript.parse(function.script())
+    assert again.attrs["saved"] == saved and tvmscript.structural_equal(again, function)
+    assert function.script().split("\n")[again.span.line - 1].startswith("def f(")
+
+
 def test_omitted_metadata_stays_opaque():
     text = '@R.function\ndef f():\n    return metadata["ir.GenericConst"][{}]'
     first, second = (tvmscript.parse(text.format(index)) for index in (0, 1))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import struct
 from collections.abc import Mapping
 from math import prod
 from typing import Any
+
+import pybase64
 
 from tvmscript import nodes as ir
 from tvmscript.nodes.types import NARROW_FLOATS
@@ -33,11 +34,11 @@ def _tensor_to_text(constant: ir.Constant) -> str:
         _TENSOR_MAGIC, 0, 1, 0, len(constant.shape), code, ir.prim_type(constant.element).bits, 1
     )
     sizes = struct.pack(f"<{len(constant.shape) + 1}q", *constant.shape, len(constant.data))
-    return base64.b64encode(header + sizes + constant.data).decode()
+    return pybase64.b64encode_as_string(header + sizes + constant.data)
 
 
 def _tensor_from_text(text: str) -> ir.Constant:
-    blob = base64.b64decode(text)
+    blob = pybase64.b64decode(text)
     magic, _, _, _, ndim, code, bits, _ = _TENSOR_HEADER.unpack_from(blob)
     *shape, size = struct.unpack_from(f"<{ndim + 1}q", blob, _TENSOR_HEADER.size)
     data = blob[_TENSOR_HEADER.size + 8 * (ndim + 1) :]
@@ -48,7 +49,7 @@ def _tensor_from_text(text: str) -> ir.Constant:
 
 
 def encode(key: str, constants: Mapping[ir.Constant, int]) -> str:
-    """A graph whose root maps `key` to a list with each constant at its index."""
+    """A graph whose root maps `key` to a list with each constant at its index, written as a Python string."""
     nodes: list[dict[str, Any]] = [{"type": "None"}]
 
     def add(kind: str, data: Any = None, **fields: Any) -> int:
@@ -64,10 +65,13 @@ def encode(key: str, constants: Mapping[ir.Constant, int]) -> str:
         ty = add(
             "relax.TensorType", shape=shape, dtype=add("ir.PrimType", dtype=constant.element), vdevice=0, ndim=ndim
         )
-        entries[index] = add(key, ty=ty, value=add("ffi.Tensor", _tensor_to_text(constant)))
+        entries[index] = add(key, ty=ty, value=add("ffi.Tensor", "%s"))
     root = add("ffi.Map", [add("ffi.String", key), add("ffi.Array", entries)])
     lines = ",\n".join(["    " + json.dumps(node) for node in nodes])
-    return f'{{\n  "root_index": {root},\n  "nodes": [\n{lines}\n  ],\n  "metadata": {{"tvm_version": "0.27.0"}}\n}}'
+    graph = f'{{\n  "root_index": {root},\n  "nodes": [\n{lines}\n  ],\n  "metadata": {{"tvm_version": "0.27.0"}}\n}}'
+    # The tensors go in last, since they are long and need no escaping.
+    pieces = ('"""' + graph.replace('"', '\\"') + '"""').split("%s")
+    return "".join([part for pair in zip(pieces, [*map(_tensor_to_text, constants), ""]) for part in pair])
 
 
 def _in_todays_form(graph: dict[str, Any]) -> dict[str, Any]:
@@ -86,7 +90,7 @@ def _in_todays_form(graph: dict[str, Any]) -> dict[str, Any]:
         elif kind.endswith("Constant"):
             data = {"value": add("ffi.Tensor", graph["b64ndarrays"][int(fields["data"])])}
         elif kind.endswith("String"):
-            data = node.get("repr_str") or base64.b64decode(node.get("repr_b64", "")).decode()
+            data = node.get("repr_str") or pybase64.b64decode(node.get("repr_b64", "")).decode()
         elif kind.endswith("StringImm"):
             # The field is the index of a string.
             data = {"value": int(fields["value"])}
@@ -94,8 +98,11 @@ def _in_todays_form(graph: dict[str, Any]) -> dict[str, Any]:
     return {"root_index": graph["root"], "nodes": nodes + extra}
 
 
-def decode(text: str) -> dict[str, list[ir.Expr | None]]:
-    """The lists in a graph, by key. An entry that is neither a tensor nor a string is None."""
+def decode(text: str, cut_out: Mapping[str, str]) -> dict[str, list[ir.Expr | None]]:
+    """The lists in a graph, by key. An entry that is neither a tensor nor a string is None.
+
+    `cut_out` has the real text of each string for which the graph has only a stand-in.
+    """
     graph = json.loads(text)
     if "root" in graph:
         graph = _in_todays_form(graph)
@@ -108,6 +115,7 @@ def decode(text: str) -> dict[str, list[ir.Expr | None]]:
             data = data.get("value", data.get("data"))
             if isinstance(data, int):
                 kind, data = nodes[data]["type"], nodes[data].get("data")
+        data = cut_out.get(data, data) if isinstance(data, str) else data
         if kind == "ffi.Tensor":
             return _tensor_from_text(data)
         return ir.StringImm(data) if isinstance(data, str) and kind.endswith(("String", "StringImm")) else None

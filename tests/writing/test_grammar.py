@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 import tvmscript
 from tvmscript import ScriptError
-from tvmscript.errors import Mistake, Source
+from tvmscript.errors import Mistake, Source, Span
 from tvmscript.grammar import load_source, tables
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.evaluator import Evaluator, Reading
 from tvmscript.grammar.files import predefined
 from tvmscript.grammar.lines import read_statements
-from tvmscript.grammar.parser import Parser
+from tvmscript.grammar.parser import Parser, Places
 from tvmscript.releases import NEWEST
 
 INFIX = ["+", "-", "*", "/", "//", "%", "**", "@", "<<", ">>", "&", "|", "^", "and", "or"]
@@ -195,3 +195,25 @@ def test_a_list_cannot_double_without_end(step):
 
 def test_the_tables_are_current():
     assert tables.load() == tables.build(), "run `python -m tvmscript.grammar.tables`"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["a * 2 + b", "x[0] * y + 1", "f(p) * q + r.s"],
+        ["a < b <= -c", "d < 1 <= -e", "f[0] < g <= -2"],
+        ["f(a, b=1)[c,]", "g(2, d=e)[3,]", "h(i, j=k)[l,]"],
+        ['"a" "b"', '"c" f"{d}"', '"e" "f"'],
+    ],
+)
+def test_rows_of_one_shape_each_get_their_own_operands(lines):
+    for text in lines * 2:
+        (placed,) = Places(Span(Source(text), 0, len(text))).line
+        assert repr(Parser().expression(text)) == repr(placed.value)
+
+
+def test_a_template_checks_what_only_some_operands_can_be():
+    for text in ["f(a=1)", "f(b=1)", "f(c=1)"]:
+        Parser().expression(text)
+    with pytest.raises(Mistake, match="expected a name"):
+        Parser().expression("f(2=1)")

@@ -8,21 +8,23 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
-from tvmscript.errors import Diagnostic, ScriptError, Span
+from tvmscript.errors import Diagnostic, ScriptError, Source, Span
 from tvmscript.releases.cues import CUES, HEADER_CUES, Cue
 from tvmscript.releases.features import Release
 from tvmscript.releases.table import NEWEST, RELEASES
 
 _AGES = {name: age for age, name in enumerate(RELEASES)}
-_WORDS = [{spelled for word in cue.words.split() for spelled in (word, word.replace('"', "'"))} for cue in CUES]
-_ALL_WORDS = frozenset().union(*_WORDS)
-_HEADER = r"(?:[ \t]*+# from (?:tvm|typing)\b[^\n]*+\n)++"
+_CUES_BY_WORD: dict[str, list[int]] = {}
+for _position, _cue in enumerate(CUES):
+    for _word in {*_cue.words.split(), *_cue.words.replace('"', "'").split()}:
+        _CUES_BY_WORD.setdefault(_word, []).append(_position)
+_HEADER = re.compile(r"(?:[ \t]*+# from (?:tvm|typing)\b[^\n]*+\n)++")
 _COMMENT_OR_STRING = (
     r"""\#[^\n]*+|(?s:\"\"\"(?:[^"]++|"(?!""))*+\"\"\"|'''.*?''')|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
 )
 
 Found = tuple[Cue, Span]
-OtherPython = Callable[[], Iterable[Span]]
+OtherPython = Callable[[Source], Iterable[Span]]
 
 
 @cache
@@ -35,14 +37,14 @@ def _compiled(pattern: str, tir: str, relax: str) -> re.Pattern[str]:
 class _Text:
     """A span in which cues are looked for. It is scanned for comments and strings only as far as the last candidate."""
 
-    def __init__(self, span: Span, other_python: OtherPython) -> None:
+    def __init__(self, span: Span, other_python: OtherPython | None) -> None:
         self.source, self.start, self.end = span
         self.text = self.source.text
         self._other_python = other_python
         self._quoted: list[tuple[int, int]] = [(-1, -1)]
         first = self.text.find("# from t", self.start, self.end)
         line = self.text.rfind("\n", 0, first) + 1
-        self.header = re.compile(_HEADER).match(self.text, line) if first >= 0 else None
+        self.header = _HEADER.match(self.text, line) if first >= 0 else None
 
     @cached_property
     def _unscanned(self) -> Iterator[re.Match[str]]:
@@ -50,7 +52,7 @@ class _Text:
 
     @cached_property
     def _ignored(self) -> list[tuple[int, int]]:
-        return [(-1, -1), *[span[1:] for span in self._other_python() if span.source is self.source]]
+        return [(-1, -1), *[span[1:] for span in (self._other_python(self.source) if self._other_python else ())]]
 
     @cached_property
     def _prefixes(self) -> tuple[str, str]:
@@ -70,9 +72,9 @@ class _Text:
 
     def in_header(self) -> Iterator[Found]:
         if self.header and not self._is_quoted(self.header.start()):
-            for line in re.compile(r"#[^\n]*").finditer(self.text, *self.header.span()):
-                place = Span(self.source, *line.span())
-                yield from [(cue, place) for cue in HEADER_CUES if line[0].startswith(cue.pattern)]
+            for cue in HEADER_CUES:
+                if (start := self.text.find(cue.pattern, *self.header.span())) >= 0:
+                    yield cue, Span(self.source, start, self.text.index("\n", start))
 
     def find(self, cue: Cue) -> Found | None:
         if cue.printed and not self.header:
@@ -96,7 +98,7 @@ class _Text:
 
 
 def date(
-    spans: Sequence[Span], tokens: Mapping[str, Any], newest: str = NEWEST.name, other_python: OtherPython = tuple
+    spans: Sequence[Span], tokens: Mapping[str, Any], newest: str = NEWEST.name, other_python: OtherPython | None = None
 ) -> Release:
     """The newest release that fits the cues in `spans`; no newer than `newest`, unless the cues say otherwise.
 
@@ -104,8 +106,8 @@ def date(
     Lines that are `other_python` do not count.
     """
     texts = [_Text(span, other_python) for span in spans]
-    present = tokens.keys() & _ALL_WORDS
-    cues = [cue for cue, words in zip(CUES, _WORDS) if not words.isdisjoint(present) and cue.unless not in tokens]
+    present = {position for word in tokens.keys() & _CUES_BY_WORD.keys() for position in _CUES_BY_WORD[word]}
+    cues = [cue for position in sorted(present) if (cue := CUES[position]).unless not in tokens]
 
     def find(cue: Cue) -> Found | None:
         return next(filter(None, (text.find(cue) for text in texts)), None)
@@ -152,7 +154,7 @@ def _contradiction(found: list[Found]) -> ScriptError:
 def more_lenient(span: Span, tokens: Mapping[str, Any], release: Release) -> Release | None:
     """The newest release that fits too and checks less than `release`, for text that is printed or looks that old."""
     lenient = next(name for name, other in RELEASES.items() if other.loosely_checked)
-    if release.loosely_checked or not (_Text(span, tuple).header or ".var" in tokens or ".realize" in tokens):
+    if release.loosely_checked or not (_Text(span, None).header or ".var" in tokens or ".realize" in tokens):
         return None
     older = date([span], tokens, newest=lenient)
     return older if older.loosely_checked else None
