@@ -118,33 +118,31 @@ class ModuleReader(Reader):
 
     def _global_var(self, name: str) -> ir.GlobalVar | None:
         """A function of the module. Until it has been read, its type is what its signature says."""
-        function = self.functions.get(name)
+        function, ty = self.functions.get(name), None
         if isinstance(function, ir.PrimFunc):
             ty = kernel_type(function.params, function.ret, not has_effects(function))
         elif function:
             ty = function.ty
-        elif (statement := self._definitions.get(name)) and (decoration := script_decoration(self, statement)):
-            if decoration.kind == "pyfunc":
-                return ir.GlobalVar(name, ir.FuncType())
-            del self._definitions[name]
+        elif statement := self._definitions.pop(name, None):
+            # While it is out of the table, a decorator or a signature that mentions this function is refused.
             try:
-                params, ret = _function_reader(self.reading, self.scope.find, statement, decoration).signature(
-                    statement
-                )
+                ty = self._declared_type(statement)
             except Mistake:
                 raise AlreadyReported from None
             finally:
                 self._definitions[name] = statement
-            pure = decoration.options.get("pure")
-            ty = (
-                kernel_type(params, ret)
-                if pure is None
-                else ir.FuncType(tuple([param.ty for param in params]), ret, pure)
-            )
-        else:
+        if ty is None:
             return None
         var = ir.GlobalVar(self.real_names.get(name, name), ty)
         return self._members.members.setdefault(name, var)  # type: ignore[no-any-return]
+
+    def _declared_type(self, statement: s.Statement) -> ir.FuncType | None:
+        decoration = script_decoration(self, statement)
+        if decoration is None or decoration.kind == "pyfunc":
+            return ir.FuncType() if decoration else None
+        params, ret = _function_reader(self.reading, self.scope.find, statement, decoration).signature(statement)
+        pure = decoration.options.get("pure")
+        return kernel_type(params, ret) if pure is None else ir.FuncType(tuple([p.ty for p in params]), ret, pure)
 
     def _add(self, name: str, function: Any) -> None:
         if name in self.functions:

@@ -17,7 +17,6 @@ from tvmscript.printer.modules import float_literal
 
 _FUNCTIONS = {ir.Min: "min", ir.Max: "max", ir.Mod: "truncmod"}
 _COMMON = frozenset({ir.Add, ir.Sub, ir.Mul, ir.FloorDiv, ir.FloorMod})
-_DIVISIONS = (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod)
 
 
 def declaration(d: IRDocsifier, var: ir.Var) -> D.ExprDoc:
@@ -59,7 +58,7 @@ def _binary(d: IRDocsifier, node: Any) -> D.Doc:
     if a.__class__ in _LITERALS or b.__class__ in _LITERALS:
         # TVM would also fold a float times zero.
         by_zero = getattr(b, "value", None) == 0 or (cls is ir.Mul and getattr(a, "value", None) == 0)
-        is_kept = is_kept and not fold(cls, a, b) and not (by_zero and (cls is ir.Mul or cls in _DIVISIONS))
+        is_kept = is_kept and not fold(cls, a, b) and not (by_zero and (cls is ir.Mul or cls in ir.DIVISIONS))
         # Python itself would work out an operation on two bare numbers.
         is_kept = is_kept and not (left.__class__ is right.__class__ is LiteralDoc)
         if d.token == "relax" and a.ty is ir.INT32 and a.__class__ is not b.__class__:

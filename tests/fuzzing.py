@@ -1,9 +1,10 @@
 """Fuzzing the parser and the printer behind it. The tests run a little of this; for more:
 
-python tests/fuzzing.py mutate SECONDS [CASES.jsonl.xz ...]    # token-level mutations of scripts
+python tests/fuzzing.py mutate SECONDS [CASES.jsonl.xz ...]    # mutations of the tokens and the parts of scripts
 python tests/fuzzing.py atheris SECONDS [CASES.jsonl.xz ...]   # coverage-guided; needs `pip install atheris`
 """
 
+import ast
 import json
 import lzma
 import random
@@ -11,6 +12,9 @@ import re
 import sys
 import time
 import traceback
+import warnings
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 TOKEN = re.compile(r'"[^"\n]*"|\w+(?:\.\w+)*|\n *|[^\w\s]| +')
@@ -19,6 +23,12 @@ ODDITIES = [
     *("()", "[]", "{}", "(1, 2)", "[[1]]", "lambda: 0", "T", "R.Tensor", "T.int32()", "T.handle", "metadata"),
     *("*", "**", ":", ",", "=", "not ", " and ", " if ", "\\", "#", "\t", "\x00", "é", "'", "[0]", "[0:2]", ".shape"),
 ]
+WRAPPERS = [
+    *('T.Cast("int64", {})', 'T.Cast("int8", {})', "T.float16({})", "T.uint8({})", "T.int64({})", "T.bool({})"),
+    *("-{}", "({} + 1)", "({} * 0)", "({} // 2)", "({} < 2)", "(not {})", "T.Broadcast({}, 4)", "T.min({}, 3)"),
+    *("({},)", "[{}]", "({},)[0]", "R.Tuple({})", "R.prim_value({})", "R.shape([{}])", "T.meta_var({})", "{}.data"),
+]
+OPTIONS = [{}, {}, {}, {"syntax_sugar": False}, {"show_all_ty": False}, {"hide_inferred": True}, {"use_pep695": True}]
 
 
 def seed_scripts(corpora=()):
@@ -30,6 +40,44 @@ def seed_scripts(corpora=()):
 
 
 def mutated(scripts, pick):
+    return pick.choice([with_other_tokens, with_other_parts])(scripts, pick)
+
+
+@lru_cache(maxsize=20_000)
+def parts_of(script):
+    """The ranges of a script's expressions, keywords and statements, by their class in `ast`."""
+    starts, parts = [0, *[match.end() for match in re.finditer("\n", script)]], {}
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError, IndexError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for node in ast.walk(ast.parse(script)):
+            if isinstance(node, ast.expr | ast.keyword | ast.stmt):
+                place = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+                parts.setdefault("stmt" if isinstance(node, ast.stmt) else type(node).__name__, []).append(place)
+    return parts
+
+
+def with_other_parts(scripts, pick):
+    """Changes that leave the text Python, and so mostly reach the evaluator and the printer."""
+    text = pick.choice(scripts)
+    places = [(*place, kind) for kind, found in parts_of(text).items() for place in found]
+    limit = len(text)
+    for start, end, kind in sorted(pick.sample(places, min(len(places), pick.choice([1, 1, 2]))), reverse=True):
+        donor = pick.choice([text, pick.choice(scripts)]) if limit == len(text) else pick.choice(scripts)
+        like = kind if kind in ("stmt", "keyword") else pick.choice([kind, kind, "Name", "Call", "Constant"])
+        old, new = text[start:end], donor[slice(*pick.choice(parts_of(donor).get(like) or [(0, 0)]))] or "None"
+        indent = "\n" + " " * (start - text.rfind("\n", 0, start) - 1)
+        if kind == "stmt":
+            new = pick.choice(["pass", new, new + indent + old, old + indent + new])
+        elif kind == "keyword":
+            new = pick.choice(["**{}", new, f"{old}, {new}"])
+        else:
+            new = pick.choice([new, new, new, pick.choice(ODDITIES[:25]), pick.choice(WRAPPERS).format(old)])
+        if end <= limit:
+            text, limit = text[:start] + new + text[end:], start
+    return text
+
+
+def with_other_tokens(scripts, pick):
     tokens = TOKEN.findall(pick.choice(scripts))
     for _ in range(pick.choice([1, 1, 1, 2, 3])):
         at, donor = pick.randrange(len(tokens)), pick.choice([tokens, tokens, TOKEN.findall(pick.choice(scripts))])
@@ -48,7 +96,7 @@ def mutated(scripts, pick):
     return "\n".join(lines)
 
 
-def exercise(text, check=True):
+def exercise(text, check=True, **options):
     """Any text ends in our own located error, or in IR that survives a round trip. Returns whether it was read."""
     import tvmscript
 
@@ -59,11 +107,11 @@ def exercise(text, check=True):
         str(error)
         return False
     try:
-        printed, release = node.script(), node.release
+        printed, release = node.script(**options), node.release
     except tvmscript.ScriptError as error:
         # Text dated as old may also use something newer, which its own release has no spelling for.
         assert "cannot express" in str(error) and error.diagnostics[0].span
-        printed, release = node.script("0.27"), "0.27"
+        printed, release = node.script("0.27", **options), "0.27"
     tvmscript.assert_structural_equal(node, tvmscript.parse(printed, release=release, check=check))
     return True
 
@@ -72,7 +120,7 @@ def report(text, findings):
     """Run one input, and print the first finding of each kind."""
     start = time.process_time()
     try:
-        exercise(text, check=len(text) % 4 != 0)
+        exercise(text, check=len(text) % 4 != 0, **OPTIONS[len(text) % len(OPTIONS)])
         assert time.process_time() - start < 5, "slow"
     except Exception as failure:
         place = traceback.extract_tb(failure.__traceback__)[-1]

@@ -9,7 +9,7 @@ from tvmscript.errors import Mistake
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.members import attribute, method
 from tvmscript.grammar.tir.expressions import T
-from tvmscript.grammar.tir.reader import PRIM_FUNC, TirReader
+from tvmscript.grammar.tir.reader import STATEMENT, TirReader
 from tvmscript.grammar.values import MetaValue
 from tvmscript.nodes import layouts
 from tvmscript.nodes.arithmetic import as_scalar, cast, is_constant
@@ -19,8 +19,6 @@ from tvmscript.ops.intrinsics import as_operand, call_intrinsic
 from tvmscript.ops.kernels import product
 from tvmscript.ops.parameters import as_ints
 from tvmscript.ops.values import as_attributes, as_int, as_prim_type, as_sequence, as_text, expected
-
-_STATEMENT: dict[str, Any] = {"pure": False, "language": PRIM_FUNC}
 
 
 def _extents(reader: Evaluator, shape: Any) -> tuple[ir.Expr, ...]:
@@ -93,7 +91,7 @@ def make_buffer(
     )
 
 
-@T.define(**_STATEMENT)
+@T.define(**STATEMENT)
 def match_buffer(reader: TirReader, param: Any, shape: Any = None, *args: Any, **options: Any) -> ir.Buffer:
     """The buffer behind a handle parameter, or a window on a region of another buffer."""
     options.update(zip(("dtype", "data", "strides", "elem_offset", "scope", "align", "offset_factor"), args))
@@ -118,7 +116,7 @@ def match_buffer(reader: TirReader, param: Any, shape: Any = None, *args: Any, *
     return buffer  # type: ignore[no-any-return]
 
 
-@T.define(**_STATEMENT)
+@T.define(**STATEMENT)
 def sblock_alloc_buffer(reader: TirReader, shape: Any, dtype: Any = "float32", **options: Any) -> ir.Buffer:
     """A buffer that the enclosing block owns."""
     if not reader.s_tir and len(reader.blocks) == 1:
@@ -128,7 +126,7 @@ def sblock_alloc_buffer(reader: TirReader, shape: Any, dtype: Any = "float32", *
     return buffer  # type: ignore[no-any-return]
 
 
-@T.define(**_STATEMENT)
+@T.define(**STATEMENT)
 def alloc_buffer(
     reader: TirReader, shape: Any, dtype: Any = "float32", annotations: Any = None, **options: Any
 ) -> ir.Buffer:
@@ -142,7 +140,7 @@ def alloc_buffer(
 
 
 def _in_scope(names: str, scope: str) -> None:
-    @T.define(names, **_STATEMENT)
+    @T.define(names, **STATEMENT)
     def allocate(reader: TirReader, shape: Any, dtype: Any = "float32", **options: Any) -> ir.Buffer:
         return alloc_buffer(reader, shape, dtype, **{"scope": scope, **options})  # type: ignore[no-any-return]
 
@@ -152,17 +150,17 @@ _in_scope("alloc_shared smem", "shared")
 _in_scope("tmem", "tmem")
 
 
-@T.define(**_STATEMENT)
+@T.define(**STATEMENT)
 def alloc_scalar(reader: TirReader, dtype: Any = "float32", scope: str = "global") -> MetaValue:
     """A mutable scalar."""
     return MetaValue(reader.new_scalar("", as_prim_type(dtype), as_text(scope)))
 
 
-T.define("local_scalar", **_STATEMENT)(lambda reader, dtype="float32": alloc_scalar(reader, dtype, "local"))
-T.define("shared_scalar", **_STATEMENT)(lambda reader, dtype="float32": alloc_scalar(reader, dtype, "shared"))
+T.define("local_scalar", **STATEMENT)(lambda reader, dtype="float32": alloc_scalar(reader, dtype, "local"))
+T.define("shared_scalar", **STATEMENT)(lambda reader, dtype="float32": alloc_scalar(reader, dtype, "shared"))
 
 
-@T.define(**_STATEMENT)
+@T.define(**STATEMENT)
 def decl_buffer(
     reader: TirReader, shape: Any, dtype: Any = "float32", data: Any = None, *args: Any, **options: Any
 ) -> ir.Buffer:
@@ -175,7 +173,7 @@ def decl_buffer(
     return buffer  # type: ignore[no-any-return]
 
 
-@T.define(**_STATEMENT)
+@T.define(**STATEMENT)
 def decl_scalar(
     reader: TirReader, dtype: Any, data: Any, scope: str, elem_offset: Any = None, byte_offset: Any = None
 ) -> Any:
@@ -189,7 +187,7 @@ def _declare_view(reader: TirReader, parent: ir.Buffer, view: ir.Buffer) -> ir.B
     return view
 
 
-@method(ir.Buffer, **_STATEMENT)
+@method(ir.Buffer, **STATEMENT)
 def view(reader: TirReader, parent: ir.Buffer, *shape: Any, layout: ir.Layout | None = None) -> ir.Buffer:
     if len(shape) == 1 and isinstance(shape[0], str):
         return _declare_view(reader, parent, layouts.retyped(parent, as_prim_type(shape[0])))
@@ -202,7 +200,7 @@ def view(reader: TirReader, parent: ir.Buffer, *shape: Any, layout: ir.Layout | 
     return _declare_view(reader, parent, result.replace(layout=layout) if isinstance(layout, ir.Layout) else result)
 
 
-@method(ir.Buffer, **_STATEMENT)
+@method(ir.Buffer, **STATEMENT)
 def local(reader: TirReader, parent: ir.Buffer, *shape: Any, layout: ir.Layout | None = None) -> ir.Buffer:
     size, span = layouts.thread_share(parent) or (cast(product(parent.shape), parent.index_type),) * 2
     extents = _extents(reader, shape or (size if layout else span))
@@ -210,7 +208,7 @@ def local(reader: TirReader, parent: ir.Buffer, *shape: Any, layout: ir.Layout |
     return _declare_view(reader, parent, parent.replace(name="", shape=extents, layout=layout))
 
 
-@method(ir.Buffer, **_STATEMENT)
+@method(ir.Buffer, **STATEMENT)
 def permute(reader: TirReader, parent: ir.Buffer, *order: int) -> ir.Buffer:
     return _declare_view(reader, parent, layouts.permuted(parent, order))
 
@@ -250,7 +248,7 @@ def vload(reader: Evaluator, buffer: ir.Buffer, begin: Any, dtype: Any = None, p
     return load if predicate is None else call_intrinsic("masked_load", [load.ty, buffer, *load.indices, predicate])
 
 
-@method(ir.Buffer, **_STATEMENT)
+@method(ir.Buffer, **STATEMENT)
 def vstore(reader: TirReader, buffer: ir.Buffer, begin: Any, value: Any, predicate: Any = None) -> None:
     place = vload(reader, buffer, begin, as_scalar(value).ty)
     if predicate is None:
@@ -264,6 +262,6 @@ def vstore(reader: TirReader, buffer: ir.Buffer, begin: Any, value: Any, predica
 # TVM prints `A.source` for any buffer of one element, whether or not it was declared as a scalar.
 attribute(ir.Buffer, "source", lambda buffer: buffer)
 T.define("BufferLoad")(lambda reader, buffer, indices: subscript(buffer, indices))
-T.define("buffer_store", **_STATEMENT)(
+T.define("buffer_store", **STATEMENT)(
     lambda reader, buffer, value, indices: reader.store(subscript(buffer, indices), value)
 )

@@ -26,10 +26,6 @@ _SHORT_DTYPES = {
 _SYNONYMS = {
     f"tvm_{name}": name for name in ("call_packed", "call_cpacked", "call_packed_lowered", "call_cpacked_lowered")
 }
-_LARGEST_FLOATS = {
-    **{"float16": 65504.0, "float32": 3.4028234663852886e38, "float64": 1.7976931348623157e308},
-    **{"bfloat16": 3.3895313892515355e38, "float8_e4m3fn": 448.0, "float8_e5m2": 57344.0},
-}
 
 
 def declaration(reader: Evaluator, ty: ir.Type) -> ir.Var:
@@ -236,12 +232,7 @@ def isfinite(reader: Evaluator, x: Any) -> ir.Expr:
 def _limit(position: int) -> Callable[..., ir.Expr]:
     def limit(reader: Evaluator, dtype: Any) -> ir.Expr:
         ty = as_prim_type(dtype)
-        ends = (
-            (-_LARGEST_FLOATS[ty.dtype], _LARGEST_FLOATS[ty.dtype])
-            if ty.kind == "float"
-            else arithmetic.integer_range(ty)
-        )
-        return constant(ends[position], ty)
+        return constant(arithmetic.value_range(ty)[position], ty)
 
     return limit
 

@@ -23,6 +23,8 @@ from tvmscript.ops.values import as_attributes, as_prim_type, as_sequence, as_te
 from tvmscript.symbolic.regions import accessed_regions
 
 PRIM_FUNC = "a PrimFunc"
+STATEMENT: dict[str, Any] = {"pure": False, "language": PRIM_FUNC}
+"""The options of a member of `T` that adds to the PrimFunc being read."""
 NOTHING = ir.Evaluate(ir.IntImm(0))
 
 

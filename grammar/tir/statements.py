@@ -11,14 +11,13 @@ from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.tir.expressions import T
-from tvmscript.grammar.tir.reader import PRIM_FUNC, BlockParts, Enclosure, Immutable, Loops, TirReader, assertion, loop
+from tvmscript.grammar.tir.reader import STATEMENT, BlockParts, Enclosure, Immutable, Loops, TirReader, assertion, loop
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, is_constant
 from tvmscript.nodes.indexing import as_index, as_region, range_between
 from tvmscript.nodes.statements import AXIS_KINDS
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
 from tvmscript.ops.values import as_attribute, as_prim_type, as_sequence, as_text, as_type, expected
 
-STATEMENT: dict[str, Any] = {"pure": False, "language": PRIM_FUNC}
 AXIS = T.part("axis")
 
 

@@ -12,6 +12,7 @@ from tvmscript.errors import Mistake
 from tvmscript.nodes.buffers import BufferLoad
 from tvmscript.nodes.expressions import (
     BINARY_NODES,
+    DIVISIONS,
     EQ,
     GE,
     GT,
@@ -49,15 +50,15 @@ from tvmscript.nodes.expressions import (
     Var,
 )
 from tvmscript.nodes.schema import Node
-from tvmscript.nodes.types import BOOL, FLOAT32, INT32, INT64, VOID, PointerType, PrimType, prim_type
+from tvmscript.nodes.types import BOOL, FLOAT32, INT32, INT64, LARGEST_FLOATS, VOID, PointerType, PrimType, prim_type
 
 BY_SYMBOL = {cls.symbol: cls for cls in BINARY_NODES if cls.symbol}
 TRUE, FALSE = IntImm(1, BOOL), IntImm(0, BOOL)
-_LARGEST = {"float16": 65504.0, "float32": 3.4028234663852886e38, "bfloat16": 3.895313892515354e38}
+# TVM's bound on bfloat16 literals is above the type's range, and its T.max_value writes one that is, too.
+_LARGEST_LITERALS = {"bfloat16": 3.895313892515354e38, **{key: LARGEST_FLOATS[key] for key in ("float16", "float32")}}
 _INTEGER_ONLY = frozenset({BitwiseAnd, BitwiseOr, BitwiseXor, LShift, RShift})
 _PLAIN = {symbol: BY_SYMBOL[symbol] for symbol in ("+", "-", "*", "//", "%", "<", "<=", ">", ">=", "==", "!=")}
 _VARYING: frozenset[Any] = frozenset({Var, BufferLoad, Cast, PrimCall, *BINARY_NODES})
-_DIVISIONS = frozenset({Div, Mod, FloorDiv, FloorMod})
 
 
 def describe(value: object) -> str:
@@ -78,12 +79,17 @@ def integer_range(ty: PrimType) -> tuple[int, int]:
     return 0, 1 if ty.kind == "bool" else (1 << ty.bits) - 1
 
 
+def value_range(ty: PrimType) -> tuple[float, float]:
+    """The least and the greatest finite value of a scalar type."""
+    return (-LARGEST_FLOATS[ty.dtype], LARGEST_FLOATS[ty.dtype]) if ty.kind == "float" else integer_range(ty)
+
+
 def constant(value: float, ty: PrimType) -> Expr:
     """The number `value` as an expression of type `ty`, which it must fit."""
     if not ty.is_scalar:
         return Broadcast(constant(value, ty.element), ty.lanes, ty.scalable)
     if ty.kind == "float":
-        if abs(value) > _LARGEST.get(ty.dtype, 1.7976931348623157e308) and abs(value) != math.inf:
+        if abs(value) > _LARGEST_LITERALS.get(ty.dtype, LARGEST_FLOATS["float64"]) and abs(value) != math.inf:
             raise Mistake(f"{value} does not fit {ty.dtype}")
         return FloatImm(float(value), ty)
     if ty.kind == "bool":
@@ -102,7 +108,9 @@ def as_scalar(value: Any, integer: PrimType = INT32) -> Expr:
     if isinstance(value, Expr) and value.ty.__class__ is PrimType:
         return value
     if cls is float:
-        return FloatImm(value, FLOAT32 if not _LARGEST["float32"] < abs(value) < math.inf else prim_type("float64"))
+        return FloatImm(
+            value, FLOAT32 if not LARGEST_FLOATS["float32"] < abs(value) < math.inf else prim_type("float64")
+        )
     if cls is bool:
         return TRUE if value else FALSE
     if cls.__module__ == "numpy" and value.shape == ():
@@ -182,7 +190,7 @@ _LEFT_ABSORBING: dict[type, int] = {**_RIGHT_ABSORBING, Div: 0, Mod: 0, FloorDiv
 
 def _fold_constants(cls: type[Binary], a: Any, b: Any) -> Expr | None:
     x, y, ty = a.value, b.value, a.ty
-    if (cls in _DIVISIONS and y == 0) or (cls in (LShift, RShift) and not 0 <= y < ty.bits):
+    if (cls in DIVISIONS and y == 0) or (cls in (LShift, RShift) and not 0 <= y < ty.bits):
         return None
     if ty.kind != "float":
         result = _ON_NUMBERS[cls](x, y)
@@ -262,7 +270,7 @@ def checked_operands(cls: type[Binary], a: Any, b: Any, integer: PrimType = INT3
         name = f"`{cls.symbol}`" if cls.symbol else cls.__name__
         if cls in (And, Or) and ty.kind not in ("bool", "void") and ty.bits != 1:
             raise Mistake(f"{name} needs bool operands, got dtype {ty.dtype}")
-        if (ty.kind == "float" and cls in _INTEGER_ONLY) or (ty.kind == "bool" and cls in _DIVISIONS):
+        if (ty.kind == "float" and cls in _INTEGER_ONLY) or (ty.kind == "bool" and cls in DIVISIONS):
             raise Mistake(f"{name} is not defined for dtype {ty.dtype}", "cast the operands with T.Cast")
     return a, b
 
@@ -270,7 +278,7 @@ def checked_operands(cls: type[Binary], a: Any, b: Any, integer: PrimType = INT3
 def binary(cls: type[Binary], a: Any, b: Any, integer: PrimType = INT32) -> Expr:
     """`cls` applied to two expressions or numbers, folded where that is possible."""
     a, b = checked_operands(cls, a, b, integer)
-    if cls in _DIVISIONS and b.__class__ is IntImm and b.value == 0:
+    if cls in DIVISIONS and b.__class__ is IntImm and b.value == 0:
         raise Mistake("division by zero")
     return fold(cls, a, b) or cls(a, b)
 

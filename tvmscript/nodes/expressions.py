@@ -246,6 +246,7 @@ class GE(Comparison):
     symbol = ">="
 
 
+DIVISIONS = (Div, Mod, FloorDiv, FloorMod)
 BINARY_NODES: tuple[type[Binary], ...] = (
     *(Add, Sub, Mul, Div, Mod, FloorDiv, FloorMod, Min, Max),
     *(BitwiseAnd, BitwiseOr, BitwiseXor, LShift, RShift, And, Or, EQ, NE, LT, LE, GT, GE),

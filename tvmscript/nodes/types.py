@@ -20,6 +20,13 @@ NARROW_FLOATS = (
     *("float8_e5m2fnuz", "float8_e8m0fnu", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"),
 )
 FLOATS = ("float16", "float32", "float64", "bfloat16", *NARROW_FLOATS)
+LARGEST_FLOATS = {
+    **{"float16": 65504.0, "float32": 3.4028234663852886e38, "float64": 1.7976931348623157e308},
+    **{"bfloat16": 3.3895313892515355e38, "float8_e3m4": 15.5, "float8_e4m3": 240.0, "float8_e4m3b11fnuz": 30.0},
+    **{"float8_e4m3fn": 448.0, "float8_e4m3fnuz": 240.0, "float8_e5m2": 57344.0, "float8_e5m2fnuz": 57344.0},
+    **{"float6_e2m3fn": 7.5, "float6_e3m2fn": 28.0, "float4_e2m1fn": 6.0},
+}
+"""The largest finite value of each float that has a sign."""
 
 
 @cache
