@@ -12,18 +12,11 @@ from tvmscript.ops.values import as_attributes
 def read_attributes(reader: Evaluator, given: Any, is_annotation: bool = False) -> dict[str, Any] | None:
     """`T.bool(True)` and `T.float32(0.5)` are `True` and `0.5`, which older releases could not hold."""
     release, entries = reader.reading.release, {}
-    for key, value in (as_attributes(given) or {}).items():
+    for key, value in (as_attributes(given, reader.integer) or {}).items():
         key = release.todays_key(key) if release.is_earlier else key
         if isinstance(value, ir.IntImm | ir.FloatImm) and value.ty in (ir.BOOL, ir.FLOAT32):
             value = bool(value.value) if value.ty is ir.BOOL else value.value
             if not (release.typed_annotations if is_annotation else release.typed_attributes):
                 key = ir.TypedKey(key)
-        entries[key] = _plain_integers(value) if reader.integer is ir.INT32 else value
+        entries[key] = value
     return entries or None
-
-
-def _plain_integers(value: Any) -> Any:
-    """Outside Relax, `T.int32(1)` prints as `1`."""
-    if isinstance(value, tuple):
-        return tuple([_plain_integers(item) for item in value])
-    return value.value if isinstance(value, ir.IntImm) and value.ty is ir.INT32 else value

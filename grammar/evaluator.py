@@ -196,6 +196,8 @@ class Evaluator:
             return self.call_operator(find_operator(_TENSOR_OPERATORS[symbol]), (a, b), {})
         if symbol in _TENSOR_FUNCTIONS and (_is_tensor(a) or _is_tensor(b)):
             raise Mistake(f"`{symbol}` is not defined for tensors", f"write R.{_TENSOR_FUNCTIONS[symbol]}(a, b)")
+        if symbol == "+" and (hasattr(a, "offset_by") or hasattr(b, "offset_by")):
+            return a.offset_by(b) if hasattr(a, "offset_by") else b.offset_by(a)
         if symbol in BY_SYMBOL:
             return arithmetic.operate(symbol, a, b)
         if symbol == "@" and hasattr(b, "along"):
@@ -288,6 +290,9 @@ class Evaluator:
             return value
         shared = [var for var in ir.variables_in(value) if isinstance(var.name, SizeName)]
         return ir.substitute(value, {var: self._new_size(str(var.name), var.ty) for var in shared})
+
+    def need_buffers(self) -> None:
+        """Refuse to go on, in a language that has no buffers."""
 
     def declared_type(self, name: str) -> ir.Type | None:
         """While a signature is read, the type with which the body goes on to declare `name`."""

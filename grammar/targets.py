@@ -67,7 +67,8 @@ _SWITCHES = ("supports_", "fast-math")
 def as_target(config: Any, host: Any = None) -> ir.Target:
     if isinstance(config, ir.Target):
         config = config.config
-    entries = dict(as_attributes(config if isinstance(config, dict) else target_entries(as_text(config).strip())) or {})
+    given = config if isinstance(config, dict) else target_entries(as_text(config).strip())
+    entries = as_attributes(given, ir.INT32) or {}
     if host := host or entries.get("host"):
         entries["host"] = as_target(host).config
     # What a printer wrote is complete by the standards of its own release.

@@ -236,17 +236,23 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
 
 def _annotation(d: IRDocsifier, var: ir.Var, value: ir.Expr) -> D.ExprDoc | None:
     may_hide = not d.options.show_all_ty or (value.__class__ is ir.Call and value.op in _TYPED_BY_THEIR_ARGUMENTS)
-    if may_hide and not isinstance(var.ty, ir.PrimType) and ir.same(_inferred(value), var.ty):
+    if may_hide and not isinstance(var.ty, ir.PrimType) and ir.same(_inferred(d, value), var.ty):
         return None
     return d.doc(var.ty, var)  # type: ignore[no-any-return]
 
 
-def _inferred(value: ir.Expr) -> ir.Type | None:
+def _inferred(d: IRDocsifier, value: ir.Expr) -> ir.Type | None:
     """The type that reading gives a value. A call that was built by hand may claim another."""
     if isinstance(value, ir.Call) and isinstance(value.op, str) and (operator := find_operator(value.op)):
         try:
             return operator.infer(value.args, value.attrs, value.ty_args)
         except Mistake:
+            return None
+    callee = value.op if isinstance(value, ir.Call) else value
+    if isinstance(callee, ir.GlobalVar):
+        # It may have been met before its own body had refined its signature.
+        function = d.root[callee.name] if callee.name in d.member_names else None
+        if not (isinstance(function, ir.Function) and ir.structural_equal(callee.ty, function.ty, True)):
             return None
     return None if isinstance(value, ir.MetadataRef) else value.ty
 
@@ -352,12 +358,16 @@ def _function(d: IRDocsifier, function: ir.Function) -> D.Doc:
         statements, result = _sequence(d, function.body)
         body = [*frame.statements, *statements, D.ExprStmtDoc(result, keyword="return")]
         doc = D.FunctionDoc(name, decorator, params, returns, body)
-        outer_type_vars = dict(d.type_vars)
+        outer_type_vars, options = dict(d.type_vars), d.options
+        if is_local and not sizes.keys() <= set(ir.variables_in(function.params)):
+            # A size that only the result mentions can reach the function around, which a type parameter cannot.
+            d.options = options._replace(use_pep695=False)
         names = declare_type_vars(d, doc, [size for size in sizes if _is_type_var(d, function, size)])
     d.in_dataflow = outer
     if not is_local:
         return doc
     # TVM repeats its header above a local function, and declares the function's sizes there.
     preamble = [*d.header(), *type_var_declarations(d, names)]
+    d.options = options
     d.type_vars, d.has_type_vars = outer_type_vars, d.has_type_vars or bool(names)
     return D.StmtBlockDoc([*preamble, doc])

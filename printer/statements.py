@@ -247,6 +247,19 @@ def _add_owned_buffers(d: IRDocsifier, block: ir.Block, frame: Frame) -> None:
         frame.statements.append(d.placed(doc, buffer, block))
 
 
+def _add_buffers(d: IRDocsifier, block: ir.Block, frame: Frame) -> None:
+    _add_owned_buffers(d, block, frame)
+    for match in block.match_buffers:
+        frame.statements.append(d.doc(match))
+
+
+def _add_regions(d: IRDocsifier, block: ir.Block, frame: Frame) -> None:
+    for name, regions in (("reads", block.reads), ("writes", block.writes)):
+        frame.statements.append(d.placed(D.ExprStmtDoc(D.CallDoc(d.T[name], d.docs(regions))), regions))
+    if block.annotations:
+        frame.statements.append(D.ExprStmtDoc(d.T["sblock_attr"](attributes(d, block.annotations, True))))
+
+
 @rule(ir.Block)
 def _block(d: IRDocsifier, block: ir.Block) -> D.Doc:
     with d.frame(block) as frame:
@@ -254,13 +267,10 @@ def _block(d: IRDocsifier, block: ir.Block) -> D.Doc:
         _add_axes(d, block.axes, statements)
         if block.predicate:
             statements.append(D.ExprStmtDoc(d.T["where"](d.doc(block.predicate))))
-        for name, regions in (("reads", block.reads), ("writes", block.writes)):
-            statements.append(d.placed(D.ExprStmtDoc(D.CallDoc(d.T[name], d.docs(regions))), regions))
-        if block.annotations:
-            statements.append(D.ExprStmtDoc(d.T["sblock_attr"](attributes(d, block.annotations, True))))
-        _add_owned_buffers(d, block, frame)
-        for match in block.match_buffers:
-            statements.append(d.doc(match))
+        own = {*block.alloc_buffers, *[match.buffer for match in block.match_buffers]}
+        are_own_first = own and not own.isdisjoint(ir.walk((block.reads, block.writes, block.annotations)))
+        for add in (_add_buffers, _add_regions) if are_own_first else (_add_regions, _add_buffers):
+            add(d, block, frame)
         if block.init is not None:
             statements.append(d.placed(D.ScopeDoc(d.T["init"](), _suite(d, block.init)), block.init))
         return D.ScopeDoc(d.T["sblock"](d.doc(block.name)), add_body(d, block.body))

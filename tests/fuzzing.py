@@ -14,7 +14,7 @@ import time
 import traceback
 import warnings
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 TOKEN = re.compile(r'"[^"\n]*"|\w+(?:\.\w+)*|\n *|[^\w\s]| +')
@@ -56,6 +56,14 @@ def parts_of(script):
     return parts
 
 
+@cache
+def members(prefix):
+    from tvmscript.grammar.imports import PREDEFINED
+
+    namespace = PREDEFINED[prefix if prefix in ("R", "I") else "T"]
+    return [f"{namespace.name}.{name}" for name in (*namespace.members, *namespace.more())]
+
+
 def with_other_parts(scripts, pick):
     """Changes that leave the text Python, and so mostly reach the evaluator and the printer."""
     text = pick.choice(scripts)
@@ -68,6 +76,8 @@ def with_other_parts(scripts, pick):
         indent = "\n" + " " * (start - text.rfind("\n", 0, start) - 1)
         if kind == "stmt":
             new = pick.choice(["pass", new, new + indent + old, old + indent + new])
+        elif kind == "Attribute" and pick.random() < 0.3:
+            new = pick.choice(members(old[:1]))
         elif kind == "keyword":
             new = pick.choice(["**{}", new, f"{old}, {new}"])
         else:

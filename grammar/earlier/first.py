@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
@@ -23,16 +23,22 @@ from tvmscript.ops.values import as_prim_type, as_sequence, as_text, expected
 _UNKNOWN_SIZE = ir.IntImm(2**31 - 1)
 
 
-class Address(NamedTuple):
+class Address:
     """`pointer[index]`, which can only be stored to."""
 
-    pointer: ir.Expr
-    offset: ir.Expr
+    description = "a place behind a pointer"
+
+    def __init__(self, pointer: ir.Expr, offset: ir.Expr) -> None:
+        self.pointer = pointer
+        self.offset = offset
 
 
-class Axis(NamedTuple):
-    kind: str
-    domain: ir.Range
+class Axis:
+    description = "an axis of a block"
+
+    def __init__(self, kind: str, domain: ir.Range) -> None:
+        self.kind = kind
+        self.domain = domain
 
 
 class SignedBlock(BlockParts):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
@@ -21,11 +21,14 @@ from tvmscript.releases import FORMER_ATTRIBUTES
 from tvmscript.releases.kernels import trailing_scalars
 
 
-class KnownScalar(NamedTuple):
+class KnownScalar:
     """`R.Prim(value=...)`"""
 
-    denoted_type: ir.PrimType
-    value: ir.Expr
+    description = "a type"
+
+    def __init__(self, value: ir.Expr) -> None:
+        self.denoted_type = value.ty
+        self.value = value
 
 
 class SizeCast(Cast):
@@ -79,7 +82,7 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
 
 def _only_hides_strings(annotation: ir.Type | None, value: Any) -> bool:
     """A string had no type of its own, so its annotation is `R.Object`."""
-    if not isinstance(annotation, ir.AnyType | ir.TupleType) or not isinstance(value, ir.Expr | tuple):
+    if not isinstance(annotation, ir.AnyType | ir.TupleType) or not isinstance(value, ir.Expr | tuple | Cast):
         return False
     ty = value.ty if isinstance(value, ir.Expr | Cast) else as_value(value).ty
     return ir.same(annotation, ir.rewrite(ty, lambda part: ir.ANY if isinstance(part, ir.StringType) else None))
@@ -146,7 +149,7 @@ def Prim(reader: Evaluator, dtype: Any = None, value: Any = None) -> Any:
         return as_prim_type(dtype)
     ty = as_prim_type(dtype) if dtype else ir.INT64
     scalar = as_scalar(reader.quoted(value, ty) if isinstance(value, str) else value, ty)
-    return KnownScalar(scalar.ty, scalar)
+    return KnownScalar(scalar)
 
 
 @_BOXED.define("prim_value PrimValue")

@@ -214,9 +214,8 @@ def call_packed(reader: Evaluator, func: Any, *args: Any, ty_args: Any = (), **a
         return reader.call_function(func, args)  # type: ignore[return-value]
     if attrs:
         attrs.setdefault("attrs_type_key", "ir.DictAttrs")
-    return ir.Call(
-        as_callee(func), tuple([as_value(arg) for arg in args]), as_attributes(attrs), types, declared_result(types)
-    )
+    operands = tuple([as_value(arg) for arg in args])
+    return ir.Call(as_callee(func), operands, as_attributes(attrs, ir.INT64), types, declared_result(types))
 
 
 @R.define(**_STATEMENT)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
@@ -26,11 +26,14 @@ DATAFLOW = object()
 _COMPOUND = frozenset({ir.Call, ir.Tuple, ir.TupleGetItem, ir.If, ir.Function})
 
 
-class Cast(NamedTuple):
+class Cast:
     """`R.match_cast(value, ty)`, waiting for its variable."""
 
-    value: ir.Expr
-    ty: ir.Type
+    description = "an R.match_cast, which must be assigned by itself"
+
+    def __init__(self, value: ir.Expr, ty: ir.Type) -> None:
+        self.value = value
+        self.ty = ty
 
 
 class RelaxReader(Reader):
@@ -83,6 +86,14 @@ class RelaxReader(Reader):
         if contains(ret, inferred) and not any(isinstance(part, ir.FuncType) for part in ir.walk(ret)):
             ret = inferred
         return ir.Function(params, body, ret, self.pure, attrs or None, self.reading.release.name, statement.span)
+
+    def adopted(self, value: Any) -> Any:
+        if isinstance(value, ir.Expr) and any(isinstance(part, ir.Buffer) for part in ir.walk(value)):
+            self.need_buffers()
+        return super().adopted(value)
+
+    def need_buffers(self) -> None:
+        raise Mistake("a buffer cannot be used inside a Relax function", "its arrays are of the type R.Tensor")
 
     def _outer_or_global(self, outer: Callable[[str], Any], name: str) -> Any:
         """A function that was printed without its module calls the others by their bare names."""
@@ -199,11 +210,10 @@ class RelaxReader(Reader):
         elif isinstance(value, int | float):
             is_scalar = isinstance(annotation, ir.PrimType)
             value = self.emit(constant(value, annotation) if is_scalar else tensor_constant(value), name, annotation)  # type: ignore[arg-type]
-        elif isinstance(value, ir.Expr | tuple):
+        elif isinstance(value, ir.Expr | tuple | Cast):
             given: Any = value if isinstance(value, Cast) else as_value(value)
-            is_copy = isinstance(given, ir.Var) and not self.reading.release.loosely_checked
-            if is_copy and annotation and contains(annotation, given.ty):
-                annotation = None
+            if annotation and isinstance(given, ir.Var):
+                annotation = self._type_of_copy(annotation, given.ty)
             value = self.emit(given, name, annotation)
             if isinstance(given, ir.DataTypeImm | ir.IntImm):
                 self._literals[value] = given
@@ -286,7 +296,14 @@ class RelaxReader(Reader):
             raise Mistake(f"both branches must end by assigning to one name, not `{first.name}` and `{second.name}`")
         self.span = statement.span
         value = ir.If(condition, true_branch, false_branch, join(true_type, false_type))
-        self.scope.bind(first.name, self.emit(value, first.name, restricted(join(first.ty, second.ty), self.visible)))
+        ty = restricted(join(first.ty, second.ty), self.visible)
+        if isinstance(true_branch.result, ir.Var) and isinstance(false_branch.result, ir.Var):
+            ty = self._type_of_copy(ty, value.ty)
+        self.scope.bind(first.name, self.emit(value, first.name, ty))
+
+    def _type_of_copy(self, annotation: ir.Type, ty: ir.Type) -> ir.Type:
+        """A variable that is assigned another one keeps all that is known of it."""
+        return ty if not self.reading.release.loosely_checked and contains(annotation, ty) else annotation
 
     def _branch(self, statements: Sequence[s.Statement], suffix: str) -> tuple[ir.Var, ir.SeqExpr, ir.Type]:
         """The variable that a branch assigns last, the branch, and its type as seen from outside."""

@@ -44,7 +44,8 @@ def _dtype(name: str, ty: ir.PrimType) -> Builtin:
         return cast(as_scalar(expr), ty)
 
     def local_array(reader: Evaluator, shape: Any) -> ir.Buffer:
-        extents = tuple([indexing.as_index(size) for size in as_sequence(shape)])
+        reader.need_buffers()
+        extents = tuple([indexing.as_bound(size) for size in as_sequence(shape)])
         return ir.Buffer(
             "", extents, ty, scope="local", layout=None if getattr(reader, "s_tir", True) else row_major(extents)
         )
@@ -67,7 +68,7 @@ def _operands(reader: Evaluator, args: Any) -> list[Any]:
 
 def _intrinsic(name: str) -> Builtin:
     def call(reader: Evaluator, *args: Any, **keywords: Any) -> ir.Expr:
-        return call_intrinsic(name, _operands(reader, args), keywords)
+        return call_intrinsic(name, _operands(reader, args), as_attributes(keywords, reader.integer))
 
     if len(name) > 500:
         raise Mistake("the name of this intrinsic is over the limit of 500 characters")
@@ -248,18 +249,19 @@ def call_intrin(reader: Evaluator, dtype: Any, func_name: str, *args: Any, attrs
     name = _SYNONYMS.get(name, name)
     if name not in INTRINSICS and name.partition(".")[0] not in OPEN_NAMESPACES:
         raise Mistake(f"there is no intrinsic {func_name!r}")
-    return ir.PrimCall(
-        name, tuple(map(as_operand, _operands(reader, args))), as_result_type(dtype), as_attributes(attrs)
-    )
+    return _typed_call(reader, name, args, dtype, attrs)
+
+
+def _typed_call(reader: Evaluator, op: str | ir.GlobalVar, args: Any, ty: Any, attrs: Any) -> ir.PrimCall:
+    operands = tuple(map(as_operand, _operands(reader, args)))
+    return ir.PrimCall(op, operands, as_result_type(ty), as_attributes(attrs, reader.integer))
 
 
 @T.define()
 def Call(reader: Evaluator, op: Any, args: Any, attrs: Any = None, ret_ty: Any = "void") -> ir.Expr:
     """A call with its result type and attributes spelled out."""
     if isinstance(op, ir.GlobalVar):
-        return ir.PrimCall(
-            op, tuple(map(as_operand, _operands(reader, args))), as_result_type(ret_ty), as_attributes(attrs)
-        )
+        return _typed_call(reader, op, args, ret_ty, attrs)
     return call_intrin(reader, ret_ty, op, *args, attrs=attrs)  # type: ignore[no-any-return]
 
 

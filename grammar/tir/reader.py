@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
@@ -16,7 +16,7 @@ from tvmscript.grammar.reader import Reader
 from tvmscript.grammar.values import MISSING, AlreadyReported, Builtin, MetaValue, name_variable
 from tvmscript.limits import MAX_DIMENSIONS, MAX_NESTING
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, describe, is_constant
-from tvmscript.nodes.indexing import Slices, as_index, range_between
+from tvmscript.nodes.indexing import Slices, as_index, range_between, range_to
 from tvmscript.nodes.layouts import scalar_buffer
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
 from tvmscript.ops.values import as_attributes, as_prim_type, as_sequence, as_text, as_type
@@ -53,17 +53,23 @@ class BlockParts:
         self.declared: dict[str, Any] = {}
 
 
-class Loops(NamedTuple):
+class Loops:
     """The header of a `for`: loops with empty bodies, outermost first."""
 
-    nest: tuple[ir.For, ...]
-    is_grid: bool = False
+    description = "the header of a loop"
+
+    def __init__(self, nest: tuple[ir.For, ...], is_grid: bool = False) -> None:
+        self.nest = nest
+        self.is_grid = is_grid
 
 
-class Immutable(NamedTuple):
+class Immutable:
     """The annotation `T.let[ty]`."""
 
-    ty: ir.Type | None
+    description = "the annotation T.let"
+
+    def __init__(self, ty: ir.Type | None) -> None:
+        self.ty = ty
 
 
 class TirReader(Reader):
@@ -112,7 +118,7 @@ class TirReader(Reader):
             return body
         if not owned and isinstance(only, ir.Block) and not only.axes:
             return (self._as_declared[only],)
-        return (ir.Block("root", alloc_buffers=owned, body=body, span=body[0].span),)
+        return (ir.Block("root", alloc_buffers=owned, body=body, span=body[0].span or self.span),)
 
     def body(self, statements: Sequence[s.Statement], block: BlockParts | None = None) -> ir.Body:
         """Read a suite, whose names end with it."""
@@ -442,10 +448,7 @@ def loop(
     kind: str, start: Any, stop: Any, step: Any = None, annotations: Any = None, dtype: Any = None, thread: Any = None
 ) -> ir.For:
     """A loop without a body. Its variable has the type of the wider bound."""
-    if stop is None and isinstance(start, ir.Expr) and not dtype:
-        domain = ir.Range(ir.IntImm(0, as_index(start).ty), start)
-    else:
-        domain = range_between(*((0, start) if stop is None else (start, stop)))
+    domain = range_to(start) if stop is None else range_between(start, stop)
     ty = as_prim_type(dtype) if dtype else domain.min.ty
     if not ty.is_integer or not ty.is_scalar:
         raise Mistake(f"a loop counts with an integer, not with dtype {ty.dtype}")

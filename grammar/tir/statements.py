@@ -13,7 +13,7 @@ from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.tir.expressions import T
 from tvmscript.grammar.tir.reader import STATEMENT, BlockParts, Enclosure, Immutable, Loops, TirReader, assertion, loop
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, is_constant
-from tvmscript.nodes.indexing import as_index, as_region, range_between
+from tvmscript.nodes.indexing import as_index, as_region, range_between, range_to
 from tvmscript.nodes.statements import AXIS_KINDS
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
 from tvmscript.ops.values import as_attribute, as_prim_type, as_sequence, as_text, as_type, expected
@@ -161,11 +161,10 @@ def _add_axis(reader: TirReader, kind: str, domain: ir.Range, value: ir.Expr, ty
 
 def _axis(kind: str) -> Callable[..., ir.Var]:
     def declare(reader: TirReader, dom: Any, binding: Any, dtype: Any = "int32") -> ir.Var:
-        domain = (
-            dom if isinstance(dom, ir.Range) else range_between(*(dom if isinstance(dom, tuple | list) else (0, dom)))
-        )
-        ty = max(domain.min.ty, as_prim_type(dtype), key=lambda ty: ty.bits)
-        return _add_axis(reader, kind, ir.Range(cast(domain.min, ty), cast(domain.extent, ty)), as_index(binding), ty)
+        if not isinstance(dom, ir.Range):
+            dom = range_between(*dom) if isinstance(dom, tuple | list) else range_to(dom)
+        ty = max(dom.min.ty, as_prim_type(dtype), key=lambda ty: ty.bits)
+        return _add_axis(reader, kind, ir.Range(cast(dom.min, ty), cast(dom.extent, ty)), as_index(binding), ty)
 
     return declare
 
@@ -204,7 +203,8 @@ def attr(reader: TirReader, node_or_dict: Any, attr_key: Any = None, value: Any 
     entries = [(0, *item) for item in node_or_dict.items()] if attr_key is None else [(node_or_dict, attr_key, value)]
     todays = reader.reading.release.todays_key
     statements = [
-        ir.AttrStmt(as_attribute(on), todays(as_text(key)), as_operand(v), (), reader.span) for on, key, v in entries
+        ir.AttrStmt(as_attribute(subject, ir.INT32), todays(as_text(key)), as_operand(given), (), reader.span)
+        for subject, key, given in entries
     ]
 
     def wrap(body: ir.Body) -> ir.Body:

@@ -47,7 +47,7 @@ class LayoutSpec:
             offsets[axis] = offsets[axis] + offset if axis in offsets else offset
         return LayoutSpec(ir.TileLayout(a.shard + b.shard, a.replica + b.replica, tuple(sorted(offsets.items()))))
 
-    __radd__ = __add__
+    __radd__ = offset_by = __add__
 
 
 class Axis:
@@ -134,13 +134,13 @@ def _tile_argument(reader: TirReader, value: Any) -> Any:
         return as_region(value)
     if isinstance(value, Closure):
         return as_lambda(reader, value, lambda _: ir.INT32)
-    return as_scalar(value) if isinstance(value, float) else as_attribute(value)
+    return as_scalar(value) if isinstance(value, float) else as_attribute(value, ir.INT32)
 
 
 def _tile_operation(scope: str, op: str) -> Builtin:
     def call(reader: TirReader, *args: Any, **options: Any) -> None:
         operands = tuple([_tile_argument(reader, arg) for arg in args])
-        reader.emit(ir.TileCall(scope, op, operands, as_attributes(options), reader.span))
+        reader.emit(ir.TileCall(scope, op, operands, as_attributes(options, ir.INT32), reader.span))
 
     return Builtin(f"T.{scope}.{op}", call, **STATEMENT)
 

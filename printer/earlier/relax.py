@@ -130,7 +130,7 @@ def _result_type(d: IRDocsifier, function: ir.Function) -> D.Doc:
     while isinstance(binding := bound.get(value), ir.VarBinding):  # type: ignore[call-overload]
         value = binding.value
     known = scalars.value_of(value)
-    is_visible = known is not None and all(var in d.variables for var in ir.variables_in(known))
+    is_visible = known and known.ty is function.ret and all(var in d.variables for var in ir.variables_in(known))
     return _known(d, function.ret, known if is_visible else None)
 
 
@@ -148,7 +148,8 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding | ir.MatchCast) -> D.Doc:
         value = d.R["match_cast"](d.doc(binding.value), ty)
         return D.AssignDoc(_carrier(d, var), value, ty)
     doc = todays_rule(d, binding)
-    known = scalars.values[var] = scalars.value_of(binding.value) if isinstance(binding, ir.VarBinding) else None
+    is_known = isinstance(binding, ir.VarBinding) and binding.value.ty is var.ty
+    known = scalars.values[var] = scalars.value_of(binding.value) if is_known else None
     if known is not None and isinstance(doc, D.AssignDoc):
         doc.annotation = _known(d, var.ty, known)
     return doc  # type: ignore[no-any-return]

@@ -27,8 +27,22 @@ def extent_between(start: Expr, stop: Expr) -> Expr:
 
 
 def range_between(start: Any, stop: Any) -> Range:
-    start, stop = checked_operands(Add, as_index(start), as_index(stop))
+    start, stop = checked_operands(Add, as_bound(start), as_bound(stop))
     return Range(start, extent_between(start, stop))
+
+
+def range_to(stop: Any) -> Range:
+    """The range from zero, in the type of `stop`."""
+    stop = as_bound(stop)
+    return Range(IntImm(0, stop.ty), stop)
+
+
+def as_bound(value: Any) -> Expr:
+    """An extent, or an end of a range."""
+    bound = as_index(value)
+    if not bound.ty.is_scalar:
+        raise Mistake(f"an extent or a bound must be a scalar, got dtype {bound.ty.dtype}")
+    return bound
 
 
 def as_index(value: Any) -> Expr:
@@ -67,8 +81,8 @@ class Slices:
         self.items = items
 
     def _range(self, item: slice, size: Expr) -> Range:
-        stop = size if item.stop is None else as_index(item.stop)
-        start = IntImm(0, stop.ty) if item.start is None else as_index(item.start)
+        stop = size if item.stop is None else as_bound(item.stop)
+        start = IntImm(0, stop.ty) if item.start is None else as_bound(item.start)
         return Range(start, extent_between(start, stop))
 
     def as_region(self) -> BufferRegion:
@@ -138,7 +152,7 @@ def subscript(buffer: Buffer, index: Any) -> BufferLoad | Slices:
 
 
 def whole(buffer: Buffer) -> BufferRegion:
-    return BufferRegion(buffer, tuple([Range(IntImm(0, size.ty), size) for size in buffer.shape]))
+    return BufferRegion(buffer, tuple([range_to(size) for size in buffer.shape]))
 
 
 def as_region(value: Any) -> BufferRegion:

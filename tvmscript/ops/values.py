@@ -80,14 +80,21 @@ def as_type(value: Any) -> ir.Type:
     raise expected("a type", value)
 
 
-def as_attribute(value: Any) -> Any:
-    """A value in a dict of attributes: plain data stays plain, and lists become tuples."""
-    if value is None or isinstance(value, bool | int | float | str | ir.Node):
+def as_attribute(value: Any, integer: ir.PrimType | None = None) -> Any:
+    """A value in a dict of attributes: plain data stays plain, and lists become tuples.
+
+    `integer` is the type of the language's bare integers. A literal that prints bare there becomes plain data.
+    """
+    if value.__class__ is ir.IntImm and (value.ty is integer or (value.ty, integer) == (ir.BOOL, ir.INT64)):
+        return bool(value.value) if value.ty is ir.BOOL else value.value
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, ir.Node) and not isinstance(value, ir.PrimFunc | ir.Function | ir.IRModule | ir.Stmt):
         return value
     if isinstance(value, tuple | list | range):
-        return tuple([as_attribute(item) for item in value])
+        return tuple([as_attribute(item, integer) for item in value])
     if isinstance(value, dict):
-        return {as_text(key): as_attribute(item) for key, item in value.items()}
+        return {as_text(key): as_attribute(item, integer) for key, item in value.items()}
     if hasattr(value, "as_region"):
         return value.as_region()
     if hasattr(value, "denoted_type"):
@@ -97,11 +104,11 @@ def as_attribute(value: Any) -> Any:
     raise expected("a value that an attribute can hold", value)
 
 
-def as_attributes(value: Any) -> dict[str, Any] | None:
+def as_attributes(value: Any, integer: ir.PrimType | None = None) -> dict[str, Any] | None:
     """A dict of attributes, or None for none."""
     if value is not None and not isinstance(value, dict):
         raise expected("a dict", value)
-    return as_attribute(value) or None
+    return as_attribute(value, integer) or None
 
 
 def as_size(value: Any) -> ir.Expr:

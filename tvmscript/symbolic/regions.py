@@ -27,12 +27,17 @@ class _Collector(Intervals):
 
     def __init__(self, block: ir.Block) -> None:
         super().__init__()
-        self.own = set(block.alloc_buffers)
-        self.changing.update(self.own, [match.buffer for match in block.match_buffers])
-        self.windows = {match.buffer: match.source for match in block.match_buffers}
+        self.own: set[ir.Buffer] = set()
+        self.windows: dict[ir.Buffer, ir.BufferRegion] = {}
+        self._enter(block)
         self.views: dict[ir.Buffer, ir.Buffer] = {}
         self.reads: Accesses = {}
         self.writes: Accesses = {}
+
+    def _enter(self, block: ir.Block) -> None:
+        self.own.update(block.alloc_buffers)
+        self.windows.update([(match.buffer, match.source) for match in block.match_buffers])
+        self.changing.update(block.alloc_buffers, [match.buffer for match in block.match_buffers])
 
     def _forget(self) -> None:
         super()._forget()
@@ -88,6 +93,7 @@ class _Collector(Intervals):
             case ir.PrimCall():
                 self._visit_call(item)
             case ir.Block():
+                self._enter(item)
                 for axis in item.axes:
                     self.define(axis.var, axis.value)
                 for accesses, regions in ((self.reads, item.reads), (self.writes, item.writes)):
