@@ -6,7 +6,7 @@ import ctypes
 import enum
 import sys
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -137,3 +137,7 @@ def numpy_dtype(ty: ir.PrimType) -> np.dtype[Any]:
     if name not in np.sctypeDict:
         import ml_dtypes  # noqa: F401  (adds its dtypes to NumPy's)
     return np.dtype(name)
+
+
+def is_number(ty: Any) -> TypeGuard[ir.PrimType]:
+    return isinstance(ty, ir.PrimType) and ty.kind not in ("void", "handle")

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from tvmscript import nodes as ir
-from tvmscript.backend.abi import Argument, NumPyArray, numpy_dtype
-from tvmscript.backend.llvm.calls import is_number
+from tvmscript.backend.abi import Argument, NumPyArray, is_number, numpy_dtype
 from tvmscript.errors import RunError
 from tvmscript.nodes.arithmetic import integer_range
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import Argument, Context, KernelEntry, PackedCallback
 from tvmscript.backend.arguments import Frame, Signature, array_at, as_numpy, is_foreign, word_to_number
-from tvmscript.backend.llvm import pool, target
+from tvmscript.backend.llvm import target, thread_pool
 from tvmscript.backend.llvm.calls import PackedCall
-from tvmscript.backend.llvm.dispatch import native_caller
 from tvmscript.backend.llvm.emitter import Failure
+from tvmscript.backend.llvm.native_call import native_caller
 from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.unit import Unit, has_scalar_loops, result_type
 from tvmscript.backend.passes import finalize_function, is_finalized
@@ -34,7 +34,7 @@ class _Code:
         unit = Unit(module, optimize)
         symbols = [unit.function(function, may_alias).name for function in functions]
         self.failures, self.packed_calls = unit.failures, unit.packed_calls
-        imports = {LAUNCH: ctypes.addressof(pool.launcher)} if LAUNCH in unit.code.globals else {}
+        imports = {LAUNCH: ctypes.addressof(thread_pool.launcher)} if LAUNCH in unit.code.globals else {}
         self._library = target.load(str(unit.code), unit.effort, symbols, imports)
         self.addresses: list[int] = [self._library[symbol] for symbol in symbols]
 

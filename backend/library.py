@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tvmscript import nodes as ir
-from tvmscript.backend.llvm import packed, pool, target
+from tvmscript.backend.llvm import exports, target, thread_pool
 from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.unit import Unit
 from tvmscript.errors import ScriptError
@@ -34,11 +34,11 @@ def emit(module: ir.IRModule, kind: str) -> bytes:
         for symbol, function in public.items():
             if not symbol.isprintable() or "@" in symbol:
                 raise ScriptError.at(function.span, f"{symbol!r} cannot be the name of a symbol")
-            packed.export(unit, function, symbol)
+            exports.export(unit, function, symbol)
     for call in unit.packed_calls:
         raise ScriptError.at(call.span, f"a library cannot call the packed function `{call.name}`, which is Python's")
-    packed.define_reporting(unit)
-    sources = [str(unit.code), *[pool.library_source(LAUNCH)] * (LAUNCH in unit.code.globals)]
+    exports.define_reporting(unit)
+    sources = [str(unit.code), *[thread_pool.library_source(LAUNCH)] * (LAUNCH in unit.code.globals)]
     code = target.translate(sources, unit.effort, "object" if kind == "so" else kind)
     return _linked(code) if kind == "so" else code
 

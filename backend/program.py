@@ -10,10 +10,11 @@ from tvmscript import nodes as ir
 from tvmscript.backend.kernels import Kernel, compile_kernels
 from tvmscript.backend.passes import finalize
 from tvmscript.backend.pipeline import Pipeline
-from tvmscript.backend.relax.bindings import StructuralDict, global_symbol, needed_by
+from tvmscript.backend.relax.bindings import global_symbol, needed_by
 from tvmscript.backend.relax.machine import Machine
 from tvmscript.backend.relax.packed import find_packed
-from tvmscript.backend.relax.pool import TensorPool
+from tvmscript.backend.relax.tensor_pool import TensorPool
+from tvmscript.backend.structural import StructuralDict
 from tvmscript.errors import RunError
 from tvmscript.limits import deep_work
 

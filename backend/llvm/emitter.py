@@ -24,7 +24,8 @@ from tvmscript.backend.llvm.values import (
     lanes_of,
     literal,
 )
-from tvmscript.backend.passes.ranges import Ranges, plus
+from tvmscript.backend.passes.ranges import Ranges
+from tvmscript.backend.passes.terms import plus
 from tvmscript.errors import Mistake, ScriptError, Span
 from tvmscript.nodes.polynomial import Terms, constant_of
 

@@ -10,7 +10,8 @@ from tvmscript.backend.llvm import dtypes
 from tvmscript.backend.llvm.arithmetic import DIVISIONS, operate
 from tvmscript.backend.llvm.emitter import Emitter, Pointer, emits
 from tvmscript.backend.llvm.values import I1, I32, I64, Value, integers, lane_numbers, lanes_of, literal
-from tvmscript.backend.passes.ranges import atoms_of, coefficient_of, is_index_type, minus, number, plus
+from tvmscript.backend.passes.ranges import is_index_type
+from tvmscript.backend.passes.terms import atoms_of, coefficient_of, minus, number, plus
 from tvmscript.nodes.polynomial import Terms
 
 _SHORT_EXPRESSION = 48

@@ -9,14 +9,14 @@ from typing import Any
 from llvmlite import ir as ll
 
 from tvmscript import nodes as ir
-from tvmscript.backend.abi import item_bytes
+from tvmscript.backend.abi import is_number, item_bytes
 from tvmscript.backend.llvm import calls, dtypes, mathematics, memory
-from tvmscript.backend.llvm.calls import is_number
 from tvmscript.backend.llvm.emitter import Emitter, Rule, emits
 from tvmscript.backend.llvm.expressions import branch, choose, picked_lanes
 from tvmscript.backend.llvm.values import I1, I32, I64, NULL, Number, Value, element_of, lanes_of, literal, vector_of
 from tvmscript.backend.passes.blocks import WINDOW_INDEX
-from tvmscript.backend.passes.ranges import TRANSPARENT_CALLS, number, times
+from tvmscript.backend.passes.ranges import TRANSPARENT_CALLS
+from tvmscript.backend.passes.terms import number, times
 from tvmscript.nodes.arithmetic import cast
 
 _RULES: dict[str, tuple[Callable[..., Any], str]] = {}

@@ -28,9 +28,9 @@ from tvmscript.backend.llvm.values import (
     literal,
     vector_of,
 )
-from tvmscript.backend.passes.dependence import SHORT_STEPS, compact_strides, declared_strides
-from tvmscript.backend.passes.memory import FILLED
-from tvmscript.backend.passes.ranges import atoms_of, coefficient_of, minus, number, plus, times
+from tvmscript.backend.passes.dependence import SHORT_STEPS, declared_strides
+from tvmscript.backend.passes.filling import FILLED
+from tvmscript.backend.passes.terms import atoms_of, coefficient_of, compact_strides, minus, number, plus, times
 from tvmscript.nodes.polynomial import Terms, constant_of
 
 ALIGNMENT = 64

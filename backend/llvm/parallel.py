@@ -13,7 +13,7 @@ from tvmscript.backend.llvm import memory
 from tvmscript.backend.llvm.emitter import Emitter
 from tvmscript.backend.llvm.values import I1, I8, I32, I64, POINTER, VOID, Builder, Value
 from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK
-from tvmscript.backend.passes.ranges import times
+from tvmscript.backend.passes.terms import times
 from tvmscript.nodes.polynomial import Terms
 
 LAUNCH = "tvmscript_parallel_launch"

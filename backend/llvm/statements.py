@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.backend.abi import Context
+from tvmscript.backend.abi import Context, is_number
 from tvmscript.backend.llvm import dtypes, memory
-from tvmscript.backend.llvm.calls import is_number, to_word
 from tvmscript.backend.llvm.emitter import Emitter, emits
 from tvmscript.backend.llvm.expressions import bind, branch, condition_of
 from tvmscript.backend.llvm.parallel import parallel_loop
+from tvmscript.backend.llvm.parameters import to_word
 from tvmscript.backend.llvm.values import I32, I64, lanes_of
 from tvmscript.backend.llvm.vectors import accumulate, vector_loop
-from tvmscript.backend.passes.ranges import number, plus
+from tvmscript.backend.passes.terms import number, plus
 
 
 @emits(ir.BufferStore)

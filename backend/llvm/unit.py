@@ -7,14 +7,16 @@ from typing import Any
 from llvmlite import ir as ll
 
 from tvmscript import nodes as ir
+from tvmscript.backend.abi import is_number
 from tvmscript.backend.llvm import intrinsics, statements  # noqa: F401  (they declare their rules)
-from tvmscript.backend.llvm.calls import PackedCall, is_number, take_arguments
+from tvmscript.backend.llvm.calls import PackedCall
 from tvmscript.backend.llvm.emitter import Emitter, Failure
 from tvmscript.backend.llvm.parallel import LAUNCH
+from tvmscript.backend.llvm.parameters import take_arguments
 from tvmscript.backend.llvm.target import Effort
 from tvmscript.backend.llvm.values import I32, I64, POINTER
 from tvmscript.backend.passes import finalize_function
-from tvmscript.backend.passes.dependence import statements_in
+from tvmscript.backend.passes.syntax import statements_in
 from tvmscript.backend.passes.work import scalar_work, total_work
 from tvmscript.limits import deep_work
 

@@ -11,7 +11,7 @@ from tvmscript.backend.llvm.emitter import Emitter
 from tvmscript.backend.llvm.expressions import first_lanes
 from tvmscript.backend.llvm.values import I1, I64, Value, integers, vector_of
 from tvmscript.backend.passes.dependence import LANES, Update, shared_updates
-from tvmscript.backend.passes.ranges import minus, number, plus
+from tvmscript.backend.passes.terms import minus, number, plus
 from tvmscript.backend.passes.tiling import can_fuse
 from tvmscript.nodes.arithmetic import integer_range
 from tvmscript.nodes.polynomial import constant_of

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import lower_blocks
+from tvmscript.backend.passes.filling import mark_filled
 from tvmscript.backend.passes.loops import schedule_loops
-from tvmscript.backend.passes.memory import mark_filled
 from tvmscript.backend.passes.threads import lower_threads
 from tvmscript.limits import deep_work
 

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.backend.passes.syntax import reads_memory
 from tvmscript.errors import ScriptError
 from tvmscript.nodes.arithmetic import binary, cast, is_constant
 
@@ -18,10 +19,6 @@ WINDOW_INDEX = "tirx.window_index"
 
 def lower_blocks(function: ir.PrimFunc) -> ir.PrimFunc:
     return function.replace(body=_Lowering(function).body(function.body))
-
-
-def reads_memory(expr: Any) -> bool:
-    return any(item.__class__ in (ir.BufferLoad, ir.PrimCall) for item in ir.walk(expr))
 
 
 class _Lowering:

@@ -10,12 +10,13 @@ from math import inf
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
-from tvmscript.backend.passes.blocks import WINDOW_INDEX, reads_memory
-from tvmscript.backend.passes.ranges import (
-    TRANSPARENT_CALLS,
-    Ranges,
+from tvmscript.backend.passes.blocks import WINDOW_INDEX
+from tvmscript.backend.passes.ranges import TRANSPARENT_CALLS, Ranges
+from tvmscript.backend.passes.syntax import declared_in, reads_memory, statements_in
+from tvmscript.backend.passes.terms import (
     atoms_of,
     coefficient_of,
+    compact_strides,
     lone_atom,
     minus,
     number,
@@ -41,13 +42,6 @@ _PURE_CALLS = {
     *("q_multiply_shift", "q_multiply_shift_per_axis"),
 }
 _COMMUTATIVE = (ir.Add, ir.Mul, ir.Min, ir.Max, ir.And, ir.Or, ir.BitwiseAnd, ir.BitwiseOr, ir.BitwiseXor)
-
-
-def compact_strides(shape: list[Terms]) -> list[Terms]:
-    strides = [number(1)] * len(shape)
-    for axis in range(len(shape) - 1, 0, -1):
-        strides[axis - 1] = times(strides[axis], shape[axis])
-    return strides
 
 
 def declared_strides(buffer: ir.Buffer) -> tuple[ir.Expr, ...] | None:
@@ -76,17 +70,6 @@ def as_update(store: ir.BufferStore) -> Update | None:
             if own.__class__ is ir.BufferLoad and own.buffer is store.buffer and ir.same(own.indices, store.indices):
                 return Update(value.__class__, term)
     return None
-
-
-def statements_in(body: Any) -> list[Any]:
-    return [item for item in ir.walk(body, lambda item: isinstance(item, ir.Stmt)) if isinstance(item, ir.Stmt)]
-
-
-def declared_in(body: Any) -> set[Any]:
-    """The variables and buffers that the statements of `body` introduce."""
-    statements = statements_in(body)
-    variables = {item.var for item in statements if isinstance(item, ir.For | ir.Bind)}
-    return variables | {item.buffer for item in statements if isinstance(item, ir.AllocBuffer | ir.DeclBuffer)}
 
 
 def shared_updates(loop: ir.For) -> dict[ir.BufferStore, Update]:

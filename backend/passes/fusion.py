@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.backend.passes.blocks import reads_memory
 from tvmscript.backend.passes.dependence import WORK, Survey
 from tvmscript.backend.passes.ranges import Ranges
-from tvmscript.backend.passes.tiling import nested
+from tvmscript.backend.passes.syntax import nested, reads_memory
 
 _MOST_STATEMENTS = 16
 

@@ -11,21 +11,13 @@ from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import REDUCTION
-from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, as_update, shared_updates, statements_in
+from tvmscript.backend.passes.costs import lanes_for, register_lanes, scalar_cost, vector_cost, weight
+from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, as_update, shared_updates
 from tvmscript.backend.passes.fusion import merged
-from tvmscript.backend.passes.ranges import Ranges, declare_parameters, number, times
-from tvmscript.backend.passes.tiling import (
-    Tiled,
-    Tiling,
-    blocked,
-    in_lanes,
-    lanes_for,
-    nested,
-    register_lanes,
-    scalar_cost,
-    vector_cost,
-    weight,
-)
+from tvmscript.backend.passes.ranges import Ranges, declare_parameters
+from tvmscript.backend.passes.syntax import nested, statements_in
+from tvmscript.backend.passes.terms import number, times
+from tvmscript.backend.passes.tiling import Tiled, Tiling, blocked, in_lanes
 from tvmscript.backend.passes.work import UNKNOWN_EXTENT, statement_cost, total_work, trips
 from tvmscript.nodes.arithmetic import cast, is_constant
 

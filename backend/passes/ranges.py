@@ -15,6 +15,17 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import WINDOW_INDEX
+from tvmscript.backend.passes.terms import (
+    atoms_of,
+    coefficient_of,
+    lone_atom,
+    minus,
+    number,
+    plus,
+    split_multiples,
+    substituted,
+    times,
+)
 from tvmscript.nodes.arithmetic import integer_range
 from tvmscript.nodes.polynomial import Terms, add_terms, constant_of
 
@@ -28,40 +39,6 @@ _MAX_ALIAS_DEPTH = 4
 _INT64_RANGE = integer_range(ir.INT64)
 TRANSPARENT_CALLS = ("likely", "ignore_loop_partition", "tvm_thread_invariant")
 _OPPOSITE: dict[type, type] = {ir.LT: ir.GE, ir.GE: ir.LT, ir.GT: ir.LE, ir.LE: ir.GT, ir.EQ: ir.NE, ir.NE: ir.EQ}
-
-
-def number(value: int) -> Terms:
-    return {(): value} if value else {}
-
-
-def plus(a: Terms, b: Terms | int, scale: int = 1) -> Terms:
-    return add_terms(dict(a), number(b) if isinstance(b, int) else b, scale)
-
-
-def minus(a: Terms, b: Terms | int) -> Terms:
-    return plus(a, b, -1)
-
-
-def times(a: Terms, b: Terms) -> Terms:
-    product: Terms = {}
-    for left, scale in a.items():
-        add_terms(product, {tuple(sorted(left + right)): c for right, c in b.items()} if left else b, scale)
-    return product
-
-
-def atoms_of(terms: Terms) -> set[int]:
-    return {atom for monomial in terms for atom in monomial}
-
-
-def coefficient_of(terms: Terms, atom: int) -> Terms:
-    return {m[: m.index(atom)] + m[m.index(atom) + 1 :]: c for m, c in terms.items() if atom in m}
-
-
-def lone_atom(terms: Terms) -> int | None:
-    if len(terms) != 1:
-        return None
-    ((monomial, coefficient),) = terms.items()
-    return monomial[0] if coefficient == 1 and len(monomial) == 1 else None
 
 
 def is_index_type(ty: Any) -> bool:
@@ -214,7 +191,7 @@ class Ranges:
     def divide(self, operation: type, a: Terms, b: Terms) -> Terms:
         """The floor of `a / b`, or what remains. `b` is not negative; computing the result checks that it is not 0."""
         is_quotient, divisor = operation is ir.FloorDiv, constant_of(b)
-        whole, a = _split_multiples(a, b) if divisor or self.holds(plus(b, -1)) else ({}, a)
+        whole, a = split_multiples(a, b) if divisor or self.holds(plus(b, -1)) else ({}, a)
         if self.holds(a) and self.holds(plus(minus(b, a), -1)):
             return whole if is_quotient else a
         part = (divisor and self._divide_again(operation, a, divisor)) or self._division(operation, a, b)
@@ -277,7 +254,7 @@ class Ranges:
             if not remainders:
                 break
             a, b = self.atoms[atom := max(remainders)].operands
-            result = _substituted(result, atom, minus(a, times(b, self.divide(ir.FloorDiv, a, b))))
+            result = substituted(result, atom, minus(a, times(b, self.divide(ir.FloorDiv, a, b))))
         before, after = ([self.atoms[atom].depth for atom in atoms_of(each)] for each in (terms, result))
         return result if sum(after) < sum(before) else terms
 
@@ -363,32 +340,12 @@ class Ranges:
             if abs(bound) != inf and self._prove(add_terms(times(scale, {(index,): -1, **number(bound)}), goal)):
                 return True
         if atom.operation in (ir.Min, ir.Max):
-            return all(self._prove(_substituted(goal, index, choice)) for choice in atom.operands)
+            return all(self._prove(substituted(goal, index, choice)) for choice in atom.operands)
         return False
 
 
 def _range_of(ty: Any) -> Interval:
     return integer_range(ty.element) if is_index_type(ty) else _INT64_RANGE
-
-
-def _substituted(terms: Terms, atom: int, value: Terms) -> Terms:
-    return add_terms(times(coefficient_of(terms, atom), minus(value, {(atom,): 1})), terms)
-
-
-def _split_multiples(dividend: Terms, divisor: Terms) -> tuple[Terms, Terms]:
-    """`whole` and `rest` such that the dividend is `whole * divisor + rest`."""
-    if len(divisor) != 1:
-        return {}, dividend
-    ((factors, scale),) = divisor.items()
-    whole: Terms = {}
-    for monomial, coefficient in dividend.items():
-        rest = list(monomial)
-        for factor in factors:
-            if factor in rest:
-                rest.remove(factor)
-        if len(rest) + len(factors) == len(monomial) and (coefficient % scale == 0 or not monomial):
-            add_terms(whole, {tuple(rest): coefficient // scale})
-    return whole, minus(dividend, times(whole, divisor))
 
 
 def declare_parameters(ranges: Ranges, function: ir.PrimFunc) -> dict[ir.Var, int]:

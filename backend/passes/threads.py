@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, TypeGuard
 
 from tvmscript import nodes as ir
-from tvmscript.backend.passes.blocks import reads_memory
+from tvmscript.backend.passes.syntax import reads_memory
 from tvmscript.errors import ScriptError
 from tvmscript.nodes.arithmetic import binary, cast, is_constant
 

@@ -11,25 +11,21 @@ from math import ceil, prod
 from typing import Any, NamedTuple, TypeGuard
 
 from tvmscript import nodes as ir
-from tvmscript.backend.abi import item_bytes
 from tvmscript.backend.llvm import target
 from tvmscript.backend.passes.blocks import REDUCTION
-from tvmscript.backend.passes.dependence import (
-    LANES,
-    SHORT_STEPS,
-    Access,
-    Survey,
-    as_update,
-    declared_in,
-    statements_in,
+from tvmscript.backend.passes.costs import (
+    lanes_for,
+    pieces_of,
+    register_lanes,
+    vector_cost,
 )
-from tvmscript.backend.passes.memory import FILLED
-from tvmscript.backend.passes.ranges import number
+from tvmscript.backend.passes.dependence import LANES, Survey, as_update
+from tvmscript.backend.passes.filling import FILLED
+from tvmscript.backend.passes.syntax import declared_in, nested, statements_in
+from tvmscript.backend.passes.terms import number
 from tvmscript.backend.passes.work import statement_cost, trips
 from tvmscript.nodes.arithmetic import TRUE, binary, cast, is_constant
-from tvmscript.nodes.polynomial import constant_of
 
-_GATHER_COST = 2.5
 # More rows than this, a power of two apart, would push one another out of the cache.
 _GATHERED_ROWS = 8
 _MAX_ROWS = 8
@@ -38,53 +34,8 @@ _STREAMED_ELEMENTS = 1 << 17
 _LARGEST_PANEL = 1 << 20
 
 
-def nested(loops: Sequence[ir.For], body: ir.Body) -> ir.Body:
-    for loop in reversed(loops):
-        body = (loop.replace(body=body),)
-    return body
-
-
 def in_lanes(loop: ir.For, lanes: int, body: ir.Body) -> ir.For:
     return loop.replace(kind="vectorized", annotations={LANES: lanes}, body=body)
-
-
-def register_lanes(survey: Survey) -> int:
-    """How many of the nest's widest elements fill a register. Narrow floats are computed as float32."""
-    types = [buffer.element for buffer in survey.by_buffer]
-    widest = max([max(item_bytes(ty), 4 * (ty.kind == "float")) for ty in types], default=4)
-    return max(2, target.vector_registers()[1] // widest)
-
-
-def lanes_for(loop: ir.For, most: int) -> int:
-    return max(2, min(most, 1 << (trips(loop) - 1).bit_length()))
-
-
-def weight(access: Access) -> int:
-    return prod(map(trips, access.loops))
-
-
-def scalar_cost(survey: Survey) -> float:
-    return sum([weight(a) * (statement_cost(a.node) if a.writes else 1) for a in survey.accesses])
-
-
-def _pieces(survey: Survey, access: Access, loop: ir.For) -> int | None:
-    """The instructions that an access takes for a register's worth of `loop`; None if it is a gather or a scatter."""
-    stride = {} if access.buffer in survey.locals else survey.stride(access, loop.var)
-    step = None if stride is None else constant_of(stride)
-    if step in (0, 1):
-        return 1
-    return 1 + abs(step) if step in SHORT_STEPS and not access.writes else None
-
-
-def vector_cost(survey: Survey, loop: ir.For, shares: dict[Any, float] | None = None) -> float:
-    """The cost of the nest with `loop` along the lanes. `shares` has the part that remains of some accesses."""
-    share = ceil(trips(loop) / register_lanes(survey)) / max(1, trips(loop))
-    cost = 0.0
-    for access in survey.accesses:
-        pieces = _pieces(survey, access, loop)
-        own = (share * pieces if pieces else _GATHER_COST) * (shares or {}).get(access.node, 1)
-        cost += weight(access) * (own + share * (statement_cost(access.node) if access.writes else 0))
-    return cost
 
 
 def _tiles(loop: ir.For, size: int) -> tuple[list[ir.For], ir.For]:
@@ -116,7 +67,7 @@ def blocked(survey: Survey, loops: list[ir.For], body: ir.Body) -> Tiled:
     if prod(map(trips, loops)) >= _STREAMED_ELEMENTS // 8 and len(survey.counters) == len(loops):
         for access in survey.accesses:
             along = [loop for loop in loops[:-1] if survey.stride(access, loop.var) == number(1)]
-            if along and not _pieces(survey, access, last) and trips(last) > 4 * _GATHERED_ROWS:
+            if along and not pieces_of(survey, access, last) and trips(last) > 4 * _GATHERED_ROWS:
                 (row_tiles, row), (tiles, column) = _tiles(along[0], 16), _tiles(last, _GATHERED_ROWS)
                 others = [loop for loop in loops[:-1] if loop is not along[0]]
                 return Tiled([*others, *row_tiles], nested([*tiles, row, column], body))
@@ -143,7 +94,7 @@ class Tiling:
 
     @property
     def gathers(self) -> bool:
-        return not all(_pieces(self.survey, a, self.lane) for a in self.repeated if a.buffer not in self.totals)
+        return not all(pieces_of(self.survey, a, self.lane) for a in self.repeated if a.buffer not in self.totals)
 
     def cost(self) -> float:
         shares: dict[Any, float] = {}

@@ -4,32 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Span
 from tvmscript.ops import find_operator
 from tvmscript.ops.relations import dims_of
 
-V = TypeVar("V")
 Binding = ir.VarBinding | ir.MatchCast
 IN_PLACE = ("call_tir_inplace", "call_inplace_packed")
-
-
-class StructuralDict(Generic[V]):
-    """A dict whose keys are IR, compared by structure."""
-
-    def __init__(self) -> None:
-        self._entries: dict[int, list[tuple[Any, V]]] = {}
-
-    def get(self, key: Any) -> V | None:
-        for known, value in self._entries.get(ir.structural_hash(key), ()):
-            if ir.structural_equal(known, key):
-                return value
-        return None
-
-    def __setitem__(self, key: Any, value: V) -> None:
-        self._entries.setdefault(ir.structural_hash(key), []).append((key, value))
 
 
 def global_symbol(function: Any) -> str | None:

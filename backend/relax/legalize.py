@@ -10,7 +10,6 @@ from typing import Any, Literal
 from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import (
     Binding,
-    StructuralDict,
     bound,
     count_uses,
     is_known,
@@ -20,6 +19,7 @@ from tvmscript.backend.relax.bindings import (
     may_write,
 )
 from tvmscript.backend.relax.lowerings import Chain, Lowered, lower
+from tvmscript.backend.structural import StructuralDict
 from tvmscript.errors import Mistake, ScriptError
 from tvmscript.ops import find_operator
 from tvmscript.ops.relations import kernel_type

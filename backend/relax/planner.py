@@ -11,9 +11,9 @@ from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import Binding, fields_of, is_known, local_type
 from tvmscript.backend.relax.matching import Matcher, shape_text
 from tvmscript.backend.relax.packed import OWN_FUNCTIONS
-from tvmscript.backend.relax.pool import LARGE_BYTES
 from tvmscript.backend.relax.scalars import scalar_text, wrapped
 from tvmscript.backend.relax.source import Place, Routine, tuple_of
+from tvmscript.backend.relax.tensor_pool import LARGE_BYTES
 from tvmscript.backend.relax.values import Closure, EmptyShape, as_closure, conform
 from tvmscript.errors import Mistake, RunError, ScriptError
 from tvmscript.nodes.tensors import numpy_dtype, to_array

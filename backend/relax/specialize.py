@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.backend.relax.bindings import StructuralDict, fields_of, is_known, local_type
+from tvmscript.backend.relax.bindings import fields_of, is_known, local_type
+from tvmscript.backend.structural import StructuralDict
 from tvmscript.errors import Mistake, ScriptError
 from tvmscript.nodes.arithmetic import constant
 from tvmscript.ops import Operator

@@ -16,10 +16,9 @@ import numpy as np
 
 from tvmscript import nodes as ir
 from tvmscript.backend import abi
-from tvmscript.backend.abi import NumPyArray
+from tvmscript.backend.abi import NumPyArray, is_number
 from tvmscript.backend.arguments import Signature
 from tvmscript.backend.llvm import target
-from tvmscript.backend.llvm.calls import is_number
 from tvmscript.nodes.arithmetic import integer_range
 
 _METH_FASTCALL = 0x80

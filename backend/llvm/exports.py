@@ -10,10 +10,10 @@ from llvmlite import ir as ll
 
 from tvmscript import nodes as ir
 from tvmscript.backend import abi
-from tvmscript.backend.abi import Argument, Context, DLTensor, FFIType
+from tvmscript.backend.abi import Argument, Context, DLTensor, FFIType, is_number
 from tvmscript.backend.arguments import Signature
-from tvmscript.backend.llvm.calls import field_of, is_number
 from tvmscript.backend.llvm.emitter import Emitter, Failure, listed
+from tvmscript.backend.llvm.parameters import field_of
 from tvmscript.backend.llvm.unit import Unit
 from tvmscript.backend.llvm.values import DOUBLE, I1, I8, I32, I64, NULL, POINTER, VOID, Builder, Number, Value
 from tvmscript.backend.passes import is_finalized
