@@ -19,6 +19,7 @@ from tvmscript.backend.llvm.parallel import LAUNCH
 from tvmscript.backend.llvm.unit import Unit, has_scalar_loops, result_type
 from tvmscript.backend.passes import finalize_function, is_finalized
 from tvmscript.backend.passes.work import is_brief
+from tvmscript.backend.structural import StructuralDict
 from tvmscript.errors import Diagnostic, RunError
 
 PackedLookup = Callable[[str], Callable[..., Any] | None]
@@ -150,17 +151,16 @@ def compile_kernels(module: ir.IRModule, names: Iterable[str], packed: PackedLoo
     """Compile some of a module's PrimFuncs in one go. Those that differ only in names are compiled once."""
     # Kernels with scalar loops go apart, so that the others are spared LLVM's slow loop passes.
     groups: dict[bool, list[ir.PrimFunc]] = {}
-    seen: dict[int, list[tuple[ir.PrimFunc, tuple[bool, int]]]] = {}
+    seen: StructuralDict[tuple[bool, int]] = StructuralDict()
     places = {}
     for name in names:
         function = module[name]
         anonymous = function.replace(attrs={"finalized": is_finalized(function)})
-        candidates = seen.setdefault(ir.structural_hash(anonymous), [])
-        place = next((place for other, place in candidates if ir.structural_equal(other, anonymous)), None)
+        place = seen.get(anonymous)
         if place is None:
             final = finalize_function(function)
             group = groups.setdefault(is_scalar := has_scalar_loops(final), [])
-            candidates.append((anonymous, place := (is_scalar, len(group))))
+            place = seen[anonymous] = is_scalar, len(group)
             group.append(final)
         places[name] = place
     codes = {key: _Code(group, module, optimize=True) for key, group in groups.items()}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from llvmlite import ir as ll
 
 from tvmscript import nodes as ir
-from tvmscript.backend.abi import MAX_FAILURE_VALUES, Context
+from tvmscript.backend.abi import MAX_FAILURE_VALUES, Context, is_number
 from tvmscript.backend.llvm.arithmetic import divide
 from tvmscript.backend.llvm.dtypes import register_type
 from tvmscript.backend.llvm.values import (
@@ -98,7 +98,7 @@ class Emitter:
         return rule(self, expr)
 
     def number(self, expr: Any) -> Value:
-        if expr.ty.__class__ is not ir.PrimType or expr.ty.kind in ("void", "handle"):
+        if not is_number(expr.ty):
             self.value(expr)
             raise self.refusal("a number is needed here")
         return self.value(expr)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.backend.abi import is_number
 from tvmscript.backend.llvm import dtypes
 from tvmscript.backend.llvm.arithmetic import DIVISIONS, operate
 from tvmscript.backend.llvm.emitter import Emitter, Pointer, emits
@@ -26,7 +27,7 @@ def _literal(e: Emitter, expr: Any) -> Value:
 
 @emits(ir.Cast)
 def _cast(e: Emitter, expr: ir.Cast) -> Value:
-    if getattr(expr.ty, "kind", "handle") in ("handle", "void"):
+    if not is_number(expr.ty):
         return e.value(expr.value)
     return dtypes.convert(e.b, e.number(expr.value), expr.value.ty, expr.ty)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir as ll
 
 from tvmscript import nodes as ir
-from tvmscript.backend.abi import item_bytes
+from tvmscript.backend.abi import is_number, item_bytes
 from tvmscript.backend.llvm.dtypes import from_memory, memory_type, register_type, to_memory
 from tvmscript.backend.llvm.emitter import Emitter, Pointer, emits, listed
 from tvmscript.backend.llvm.values import (
@@ -68,7 +68,7 @@ def element_bytes(buffer: ir.Buffer) -> int:
 
 
 def geometry(e: Emitter, buffer: ir.Buffer, pointer: Pointer) -> View:
-    if buffer.element.kind in ("void", "handle"):
+    if not is_number(buffer.element):
         raise e.refusal(f"buffer `{buffer.name}` has dtype {buffer.dtype}, which cannot run here")
     if (declared := declared_strides(buffer)) is None:
         raise e.refusal(f"buffer `{buffer.name}` has a layout for a device, which cannot run on a CPU")

@@ -6,6 +6,7 @@ from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import lower_blocks
 from tvmscript.backend.passes.filling import mark_filled
 from tvmscript.backend.passes.loops import schedule_loops
+from tvmscript.backend.passes.syntax import bodies_of, nested, statements_in
 from tvmscript.backend.passes.threads import lower_threads
 from tvmscript.limits import deep_work
 
@@ -27,7 +28,7 @@ def is_finalized(function: ir.PrimFunc) -> bool:
 
 def finalize_function(function: ir.PrimFunc, optimize: bool = True) -> ir.PrimFunc:
     with deep_work:
-        statements = list(ir.walk(function.body, lambda item: isinstance(item, ir.Stmt)))
+        statements = statements_in(function.body)
         if is_finalized(function):
             return lower_blocks(function) if any(isinstance(item, ir.Block) for item in statements) else function
         function = lower_blocks(function)

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.backend.passes.syntax import reads_memory
+from tvmscript.backend.passes.syntax import is_jump, reads_memory, statements_in
 from tvmscript.errors import ScriptError
 from tvmscript.nodes.arithmetic import binary, cast, is_constant
 
@@ -25,8 +25,7 @@ class _Lowering:
     """One walk from the root, which carries what each axis and matched buffer stands for."""
 
     def __init__(self, function: ir.PrimFunc) -> None:
-        statements = ir.walk(function.body, lambda item: isinstance(item, ir.Stmt))
-        self.has_jumps = any(getattr(item, "op", None) in ("break_loop", "continue_loop") for item in statements)
+        self.has_jumps = any(map(is_jump, statements_in(function.body)))
         self.params = function.params
         self.sizes = {*ir.variables_in(function.params)}
         self.replacements: dict[Any, Any] = {}

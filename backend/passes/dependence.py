@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import WINDOW_INDEX
 from tvmscript.backend.passes.ranges import TRANSPARENT_CALLS, Ranges
-from tvmscript.backend.passes.syntax import declared_in, reads_memory, statements_in
+from tvmscript.backend.passes.syntax import declared_in, is_jump, reads_memory, statements_in
 from tvmscript.backend.passes.terms import (
     atoms_of,
     coefficient_of,
@@ -24,6 +24,7 @@ from tvmscript.backend.passes.terms import (
     times,
 )
 from tvmscript.backend.passes.work import UNKNOWN_EXTENT
+from tvmscript.nodes.buffers import MEMORY_AXIS
 from tvmscript.nodes.layouts import has_default_layout
 from tvmscript.nodes.polynomial import Terms, constant_of
 from tvmscript.ops.intrinsics import INTRINSICS, Result
@@ -51,7 +52,7 @@ def declared_strides(buffer: ir.Buffer) -> tuple[ir.Expr, ...] | None:
         return buffer.strides
     if not isinstance(layout, ir.TileLayout) or layout.replica or layout.offset:
         return None
-    in_memory = all(step.axis == "m" for step in layout.shard)
+    in_memory = all(step.axis == MEMORY_AXIS for step in layout.shard)
     one_for_each_axis = ir.same(tuple([step.extent for step in layout.shard]), buffer.shape)
     return tuple([step.stride for step in layout.shard]) if in_memory and one_for_each_axis else None
 
@@ -172,7 +173,7 @@ class Survey:
             self._loops = self._loops[:-1]
         elif cls is ir.AttrStmt:
             self._body(statement.body, is_conditional)
-        elif cls is ir.Evaluate and getattr(statement.value, "op", None) in ("break_loop", "continue_loop"):
+        elif is_jump(statement):
             self.fits_in_lanes = False
             self.jumping.add(self._loops[-1].var)
         elif cls is ir.Evaluate:

@@ -15,7 +15,7 @@ from tvmscript.backend.passes.costs import lanes_for, register_lanes, scalar_cos
 from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, as_update, shared_updates
 from tvmscript.backend.passes.fusion import merged
 from tvmscript.backend.passes.ranges import Ranges, declare_parameters
-from tvmscript.backend.passes.syntax import nested, statements_in
+from tvmscript.backend.passes.syntax import bodies_of, nested, statements_in
 from tvmscript.backend.passes.terms import number, times
 from tvmscript.backend.passes.tiling import Tiled, Tiling, blocked, in_lanes
 from tvmscript.backend.passes.work import UNKNOWN_EXTENT, statement_cost, total_work, trips
@@ -56,10 +56,9 @@ class _Scheduler:
         for statement in body:
             changes: dict[str, Any] = {}
             inside = 0
-            for name in statement.child_fields:
-                if name.endswith("body"):
-                    changes[name], below = self.as_serial(getattr(statement, name))
-                    inside = max(inside, below + 1)
+            for name, inner in bodies_of(statement).items():
+                changes[name], below = self.as_serial(inner)
+                inside = max(inside, below + 1)
             if isinstance(statement, ir.For):
                 changes["kind"] = "serial"
                 self.asked_parallel.update([statement.var] * (statement.kind == "parallel"))
@@ -100,13 +99,13 @@ class _Scheduler:
             )
         if isinstance(statement, ir.Bind) and getattr(statement.var.ty, "is_integer", False):
             self.ranges.bind(statement.var, self.ranges.terms(cast(statement.value, statement.var.ty)))
-        names = [name for name in statement.child_fields if name.endswith("body")]
-        if not names:
+        bodies = bodies_of(statement)
+        if not bodies:
             waits = isinstance(statement, ir.BufferStore) and as_update(statement) is not None
             loads = sum([isinstance(item, ir.BufferLoad) for item in ir.walk(statement)])
             return _Choice((statement,), _SERIAL_LATENCY * waits + loads + statement_cost(statement))
         repeats *= UNKNOWN_EXTENT if isinstance(statement, ir.While) else 1
-        choices = {name: self.body(getattr(statement, name), repeats, may_thread) for name in names}
+        choices = {name: self.body(inner, repeats, may_thread) for name, inner in bodies.items()}
         changed = statement.replace(**{name: choice.body for name, choice in choices.items()})
         return _Choice((changed,), sum([choice.cost for choice in choices.values()]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tvmscript import nodes as ir
@@ -26,3 +27,15 @@ def nested(loops: Sequence[ir.For], body: ir.Body) -> ir.Body:
     for loop in reversed(loops):
         body = (loop.replace(body=body),)
     return body
+
+
+def bodies_of(statement: ir.Stmt) -> dict[str, ir.Body]:
+    """The bodies directly inside a statement, by the names of their fields."""
+    return {name: getattr(statement, name) for name in statement.child_fields if name.endswith("body")}
+
+
+def is_jump(statement: Any) -> bool:
+    return statement.__class__ is ir.Evaluate and getattr(statement.value, "op", None) in (
+        "break_loop",
+        "continue_loop",
+    )

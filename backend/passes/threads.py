@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, TypeGuard
 
 from tvmscript import nodes as ir
-from tvmscript.backend.passes.syntax import reads_memory
+from tvmscript.backend.passes.syntax import bodies_of, reads_memory
 from tvmscript.errors import ScriptError
 from tvmscript.nodes.arithmetic import binary, cast, is_constant
 
@@ -69,11 +69,6 @@ def _communicates(item: Any) -> bool:
     return any((_shared(item, ir.BufferStore) - {store.buffer}) & _shared(store, ir.BufferLoad) for store in stores)
 
 
-def _with_bodies(statement: Any, change: Any) -> Any:
-    bodies = {name: change(getattr(statement, name)) for name in statement.child_fields if name.endswith("body")}
-    return statement.replace(**bodies) if bodies else statement
-
-
 class _Phase(NamedTuple):
     threads: Threads
     body: ir.Body
@@ -126,7 +121,8 @@ class _ThreadBlocks:
             if _is_thread(statement) and _communicates(statement):
                 result += self.split((statement,), (), None)
             else:
-                result.append(_with_bodies(statement, self.find))
+                bodies = {name: self.find(inner) for name, inner in bodies_of(statement).items()}
+                result.append(statement.replace(**bodies) if bodies else statement)
         return tuple(result)
 
     def find_outer_locals(self) -> None:

@@ -177,7 +177,7 @@ class Tiling:
         if not self.row:
             return Tiled([*self.others, *tiles], (in_lanes(lane, width, self._with_totals(body)),))
         prologue, replacements = self._fill_panels(lane, width)
-        body = self._fused(_replaced(self.body, replacements), False)
+        body = self._fused(ir.substitute(self.body, replacements), False)
         row_tiles, rows = self._rows(max(2, min(_MAX_ROWS, registers * lanes // max(width, lanes))))
         tile = (in_lanes(lane, width, self._jammed(self._with_totals(body), rows)),)
         sources = self.survey.sources(list(self.panels))
@@ -277,10 +277,6 @@ class Tiling:
 def can_fuse(term: ir.Expr, operation: type) -> TypeGuard[ir.Mul]:
     is_product = operation is ir.Add and isinstance(term, ir.Mul) and term.ty.kind == "float" and term.ty.bits >= 32
     return is_product and target.has_fused_multiply_add()
-
-
-def _replaced(item: Any, replacements: dict[Any, ir.Expr]) -> Any:
-    return ir.rewrite(item, replacements.get) if replacements else item
 
 
 def _sunk(lane: ir.For, lanes: int, body: ir.Body) -> ir.Body:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.backend.passes.syntax import statements_in
 
 UNKNOWN_EXTENT = 512
 _CALL_COST = 16
@@ -45,8 +46,7 @@ def scalar_work(body: ir.Body) -> int:
     """The work in loops that have nothing vectorised inside them."""
     work = 0
     for statement in body:
-        inside = ir.walk(statement, lambda item: isinstance(item, ir.Stmt))
-        if not any(isinstance(item, ir.For) and item.kind == "vectorized" for item in inside):
+        if not any(isinstance(item, ir.For) and item.kind == "vectorized" for item in statements_in(statement)):
             work += total_work((statement,))
     return work
 

@@ -61,6 +61,11 @@ def all_bindings(sequence: ir.SeqExpr) -> Iterator[Binding]:
                 yield from all_bindings(binding.value.body)
 
 
+def bound_values(module: ir.IRModule) -> Iterator[ir.Expr]:
+    bodies = [function.body for function in module.functions.values() if isinstance(function, ir.Function)]
+    return (binding.value for body in bodies for binding in all_bindings(body))
+
+
 def map_blocks(function: ir.Function, change: Callable[[ir.BindingBlock], Sequence[Binding]]) -> ir.Function:
     """`function` with other bindings in each block, those of branches and local functions too."""
 

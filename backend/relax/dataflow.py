@@ -8,8 +8,8 @@ from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import (
     IN_PLACE,
     Binding,
-    all_bindings,
     bound,
+    bound_values,
     fields_of,
     local_type,
     map_functions,
@@ -25,8 +25,8 @@ IMMUTABLE = "tvmscript.immutable_tensors"
 
 def lower_dataflow(module: ir.IRModule) -> ir.IRModule:
     """Dissolve dataflow blocks, and turn the R.call_tir family into allocations and plain calls."""
-    bodies = [function.body for function in module.functions.values() if isinstance(function, ir.Function)]
-    if bodies and not any(_overwrites(binding.value, module) for body in bodies for binding in all_bindings(body)):
+    has_relax = any(isinstance(function, ir.Function) for function in module.functions.values())
+    if has_relax and not any(_overwrites(value, module) for value in bound_values(module)):
         module = module.replace(attrs={**(module.attrs or {}), IMMUTABLE: True})
     return map_functions(module, lambda function: ir.rewrite(function, _lower))
 

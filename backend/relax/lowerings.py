@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.backend.passes.syntax import statements_in
 from tvmscript.backend.relax.bindings import Binding, fields_of, local_type
 from tvmscript.nodes.arithmetic import cast, constant
 from tvmscript.ops import find_operator
@@ -77,8 +78,7 @@ class Lowered:
     @cached_property
     def _nests(self) -> list[tuple[ir.Block, list[ir.Node]]]:
         """Each block, with the nodes of its statements."""
-        statements = ir.walk(self.function.body, lambda item: isinstance(item, ir.Stmt))
-        blocks = [item for item in statements if isinstance(item, ir.Block)][1:]
+        blocks = [item for item in statements_in(self.function.body) if isinstance(item, ir.Block)][1:]
         return [(block, list(ir.walk((block.init, block.body)))) for block in blocks]
 
     @cached_property

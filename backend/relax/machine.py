@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tvmscript import nodes as ir
-from tvmscript.backend.relax.bindings import all_bindings, global_symbol
+from tvmscript.backend.relax.bindings import bound_values, global_symbol
 from tvmscript.backend.relax.dataflow import IMMUTABLE, WITH_OUTPUTS, lower_dataflow
 from tvmscript.backend.relax.dispatch import dispatch
 from tvmscript.backend.relax.legalize import legalize
@@ -18,7 +18,7 @@ from tvmscript.backend.relax.packed import OWN_FUNCTIONS
 from tvmscript.backend.relax.planner import Planner
 from tvmscript.backend.relax.source import Place, Routine, Source
 from tvmscript.backend.relax.specialize import Specializer
-from tvmscript.backend.relax.values import detached
+from tvmscript.backend.relax.values import Code, detached
 from tvmscript.errors import Diagnostic, Mistake, RunError, ScriptError, printable
 from tvmscript.limits import deep_work
 from tvmscript.ops import Operator
@@ -31,8 +31,7 @@ class Machine:
     """`is_specialized` marks the machine of a single call whose operands' types were learnt at run time."""
 
     def __init__(self, module: ir.IRModule, program: Program, is_specialized: bool = False) -> None:
-        bodies = [function.body for function in module.functions.values() if isinstance(function, ir.Function)]
-        if any(getattr(binding.value, "op", "") in WITH_OUTPUTS for body in bodies for binding in all_bindings(body)):
+        if any(getattr(value, "op", "") in WITH_OUTPUTS for value in bound_values(module)):
             module = lower_dataflow(module)
         self.module = module
         self.program = program
@@ -74,7 +73,7 @@ class Machine:
         if self.is_specialized:
             raise Mistake("this form of the operator cannot run")
 
-        def build(function: ir.Function) -> Callable[..., Any]:
+        def build(function: ir.Function) -> Code:
             with deep_work:
                 module = legalize(dispatch(ir.IRModule({"main": function})))
                 module = lower_dataflow(module).replace(attrs={IMMUTABLE: self.is_immutable})
@@ -82,7 +81,7 @@ class Machine:
 
         return Specializer(operator, call, build)
 
-    def link(self, name: str) -> Callable[[tuple[Any, ...]], Any]:
+    def link(self, name: str) -> Code:
         """The routine of a function, with everything that it calls compiled."""
         routine = self._routine(name)
         while self._unplanned:
@@ -114,7 +113,7 @@ class Machine:
         return call
 
 
-def _with_deep_stack(routine: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _with_deep_stack(routine: Code, arguments: tuple[Any, ...]) -> Any:
     with deep_work:
         return routine(arguments)
 

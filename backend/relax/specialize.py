@@ -8,6 +8,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import fields_of, is_known, local_type
+from tvmscript.backend.relax.values import Code
 from tvmscript.backend.structural import StructuralDict
 from tvmscript.errors import Mistake, ScriptError
 from tvmscript.nodes.arithmetic import constant
@@ -18,30 +19,28 @@ MAX_REMEMBERED = 256
 # A call that has met this many shapes will probably meet more, so it gets kernels with symbolic sizes.
 SHAPES_BEFORE_SYMBOLIC = 2
 
-Routine = Callable[[tuple[Any, ...]], Any]
-
 
 class Specializer:
     """Stands for one call. For each new kind of operands it infers the call again, and compiles it with `build`."""
 
-    def __init__(self, operator: Operator, call: ir.Call, build: Callable[[ir.Function], Routine]) -> None:
+    def __init__(self, operator: Operator, call: ir.Call, build: Callable[[ir.Function], Code]) -> None:
         self._operator = operator
         self._call = call
         self._build = build
         self._routine_for = lru_cache(MAX_REMEMBERED)(self._compile)
-        self._symbolic: StructuralDict[Routine] = StructuralDict()
+        self._symbolic: StructuralDict[Code] = StructuralDict()
 
     def __call__(self, *values: Any) -> Any:
         tensors: list[Any] = []
         kinds = tuple([_kind(arg, value, tensors) for arg, value in zip(self._call.args, values)])
         return self._routine_for(kinds)(tuple(tensors))
 
-    def _compile(self, kinds: tuple[Any, ...]) -> Routine:
+    def _compile(self, kinds: tuple[Any, ...]) -> Code:
         exact = self._function(kinds, None)
         is_varying = self._routine_for.cache_info().currsize >= SHAPES_BEFORE_SYMBOLIC
         return (is_varying and self._generalized(kinds, exact)) or self._build(exact)
 
-    def _generalized(self, kinds: tuple[Any, ...], exact: ir.Function) -> Routine | None:
+    def _generalized(self, kinds: tuple[Any, ...], exact: ir.Function) -> Code | None:
         """A routine for all operands whose extents are equal where these are, if the operator allows one."""
         sizes: dict[int, ir.Var] = {}
         try:

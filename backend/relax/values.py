@@ -18,13 +18,14 @@ from tvmscript.errors import RunError
 from tvmscript.nodes.arithmetic import integer_range
 from tvmscript.nodes.tensors import numpy_dtype
 
+Code = Callable[[tuple[Any, ...]], Any]
+"""A compiled function takes its arguments as one tuple, which lets Python recurse without using the C stack."""
+
 
 class Closure:
-    """`code` takes its arguments as one tuple, which lets Python recurse without using the C stack."""
-
     __slots__ = ("captured", "code")
 
-    def __init__(self, code: Callable[[tuple[Any, ...]], Any], captured: tuple[Any, ...] = ()) -> None:
+    def __init__(self, code: Code, captured: tuple[Any, ...] = ()) -> None:
         self.code = code
         self.captured = captured
 
