@@ -14,6 +14,7 @@ import numpy as np
 
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import Argument, NumPyArray, is_number, numpy_dtype
+from tvmscript.backend.dlpack import from_dlpack
 from tvmscript.errors import RunError
 from tvmscript.nodes.arithmetic import integer_range
 
@@ -193,7 +194,7 @@ def is_foreign(value: Any) -> bool:
 def as_numpy(param: Any, value: Any) -> Any:
     """Another library's array as a NumPy array over the same memory. Anything else stays as it is."""
     try:
-        return np.from_dlpack(value) if is_foreign(value) else value
+        return from_dlpack(value) if is_foreign(value) else value
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise RunError(f"argument `{param.name}` cannot be shared through DLPack: {error}") from error
 

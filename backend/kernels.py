@@ -49,6 +49,10 @@ class _Code:
         return (unit.failures if len(unit.failures) >= site else self.failures)[site - 1]
 
 
+Compiled = tuple[_Code, int]
+"""Machine code, and the position of one function in it."""
+
+
 class Kernel:
     """A PrimFunc to call with arrays (NumPy's, or any with DLPack) and numbers. It writes into its arrays.
 
@@ -65,9 +69,10 @@ class Kernel:
         packed: PackedLookup | None = None,
         *,
         optimize: bool = True,
-        _compiled: tuple[_Code, int] | None = None,
+        _compiled: Compiled | None = None,
     ) -> None:
         self.function = function
+        self._module = module
         self._packed = packed
         self._code, self._position = _compiled or (_Code([function], module, optimize), 0)
         self._signature = Signature(function)
@@ -88,13 +93,13 @@ class Kernel:
 
     @cached_property
     def name(self) -> str:
-        functions = self._code.module.functions if self._code.module else {}
+        functions = self._module.functions if self._module else {}
         names = [name for name, function in functions.items() if function is self.function]
         return str((self.function.attrs or {}).get("global_symbol") or (names[0] if names else "main"))
 
     @cached_property
     def _in_order(self) -> _Code:
-        return _Code([self.function], self._code.module, False, may_alias=True)
+        return _Code([self.function], self._module, False, may_alias=True)
 
     def _checked(self, *arguments: Any) -> Any:
         if len(arguments) == len(self.function.params) and any(map(is_foreign, arguments)):
@@ -147,23 +152,25 @@ def _unpacked(kind: Any, slot: Argument) -> Any:
     return kind if isinstance(kind, str) else word_to_number(slot.value, kind)
 
 
-def compile_kernels(module: ir.IRModule, names: Iterable[str], packed: PackedLookup | None = None) -> dict[str, Kernel]:
-    """Compile some of a module's PrimFuncs in one go. Those that differ only in names are compiled once."""
+def compile_kernels(
+    module: ir.IRModule,
+    names: Iterable[str],
+    packed: PackedLookup | None = None,
+    known: StructuralDict[Compiled] | None = None,
+) -> dict[str, Kernel]:
+    """Compile some of a module's PrimFuncs in one go, and add them to `known`. Equal ones share their code."""
+    known = known or StructuralDict()
+    keys = {name: module[name].replace(attrs={"finalized": is_finalized(module[name])}) for name in names}
     # Kernels with scalar loops go apart, so that the others are spared LLVM's slow loop passes.
-    groups: dict[bool, list[ir.PrimFunc]] = {}
-    seen: StructuralDict[tuple[bool, int]] = StructuralDict()
-    places = {}
-    for name in names:
-        function = module[name]
-        anonymous = function.replace(attrs={"finalized": is_finalized(function)})
-        place = seen.get(anonymous)
-        if place is None:
-            final = finalize_function(function)
-            group = groups.setdefault(is_scalar := has_scalar_loops(final), [])
-            place = seen[anonymous] = is_scalar, len(group)
-            group.append(final)
-        places[name] = place
-    codes = {key: _Code(group, module, optimize=True) for key, group in groups.items()}
-    return {
-        name: Kernel(module[name], module, packed, _compiled=(codes[key], at)) for name, (key, at) in places.items()
-    }
+    groups: dict[bool, dict[ir.PrimFunc, ir.PrimFunc]] = {}
+    pending: StructuralDict[bool] = StructuralDict()
+    for name, key in keys.items():
+        if not known.get(key) and not pending.get(key):
+            pending[key] = True
+            final = finalize_function(module[name])
+            groups.setdefault(has_scalar_loops(final), {})[key] = final
+    for group in groups.values():
+        code = _Code(list(group.values()), module, optimize=True)
+        for position, key in enumerate(group):
+            known[key] = code, position
+    return {name: Kernel(module[name], module, packed, _compiled=known.get(key)) for name, key in keys.items()}

@@ -7,7 +7,7 @@ from threading import RLock
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.backend.kernels import Kernel, compile_kernels
+from tvmscript.backend.kernels import Compiled, Kernel, compile_kernels
 from tvmscript.backend.passes import finalize
 from tvmscript.backend.pipeline import Pipeline
 from tvmscript.backend.relax.bindings import global_symbol, needed_by
@@ -45,7 +45,7 @@ class Program(Mapping[str, Callable[..., Any]]):
             self._pipeline.popitem()
         self._symbols = {global_symbol(function): name for name, function in module.functions.items()}
         self._functions: dict[str, Callable[..., Any]] = {}
-        self._kernels: StructuralDict[Kernel] = StructuralDict()
+        self._compiled: StructuralDict[Compiled] = StructuralDict()
         self._lock = RLock()
         self.allocate = TensorPool().empty
 
@@ -81,12 +81,7 @@ class Program(Mapping[str, Callable[..., Any]]):
     def kernels(self, module: ir.IRModule, names: Iterable[str]) -> dict[str, Kernel]:
         """PrimFuncs of a lowered module, compiled together unless another function needed their equals before."""
         with self._lock:
-            known = {name: kernel for name in names for kernel in [self._kernels.get(module[name])]}
-            missing = [name for name, kernel in known.items() if kernel is None]
-            fresh = compile_kernels(module, missing, self._find) if missing else {}
-            for name in missing:
-                self._kernels[module[name]] = fresh[name]
-            return {name: kernel or fresh[name] for name, kernel in known.items()}
+            return compile_kernels(module, names, self._find, self._compiled)
 
     def packed(self, symbol: str) -> Callable[..., Any]:
         function = self._find(symbol)

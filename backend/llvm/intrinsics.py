@@ -16,6 +16,7 @@ from tvmscript.backend.llvm.expressions import branch, choose, picked_lanes
 from tvmscript.backend.llvm.values import I1, I32, I64, NULL, Number, Value, element_of, lanes_of, literal, vector_of
 from tvmscript.backend.passes.blocks import WINDOW_INDEX
 from tvmscript.backend.passes.ranges import TRANSPARENT_CALLS
+from tvmscript.backend.passes.syntax import JUMPS
 from tvmscript.backend.passes.terms import number, times
 from tvmscript.nodes.arithmetic import cast
 
@@ -197,7 +198,7 @@ def _dot_product(e: Emitter, call: Any) -> Value:
     return e.b.add(start, e.b.intrinsic("vector.reduce.add", e.b.mul(x, y), result=I32))
 
 
-@_intrinsic("break_loop", "continue_loop", operands="")
+@_intrinsic(*JUMPS, operands="")
 def _jump(e: Emitter, call: Any) -> None:
     if not e.loop_exits or e.lanes > 1:
         raise e.refusal(f"`{call.op.removesuffix('_loop')}` is not inside a serial loop")

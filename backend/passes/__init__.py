@@ -6,7 +6,7 @@ from tvmscript import nodes as ir
 from tvmscript.backend.passes.blocks import lower_blocks
 from tvmscript.backend.passes.filling import mark_filled
 from tvmscript.backend.passes.loops import schedule_loops
-from tvmscript.backend.passes.syntax import bodies_of, nested, statements_in
+from tvmscript.backend.passes.syntax import statements_in
 from tvmscript.backend.passes.threads import lower_threads
 from tvmscript.limits import deep_work
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.backend.passes.blocks import lower_blocks
 from tvmscript.nodes.arithmetic import TRUE, is_constant
 
 FILLED = "tvmscript.filled"
@@ -24,6 +25,20 @@ def mark_filled(body: ir.Body) -> ir.Body:
     return tuple(result)
 
 
+def fills_parameter(function: ir.PrimFunc, position: int) -> bool:
+    """Whether the first statement to mention a parameter fills it, with no way to return before it has."""
+    buffer = function.params[position] if position < len(function.params) else None
+    if not isinstance(buffer, ir.Buffer):
+        return False
+    for statement in lower_blocks(function).body:
+        items = list(ir.walk(statement))
+        if any(isinstance(item, ir.Return) for item in items):
+            return False
+        if buffer in items:
+            return _fills(statement, buffer, {})
+    return False
+
+
 def _fills(statement: Any, buffer: ir.Buffer, extents: dict[ir.Var, ir.Expr]) -> bool:
     if isinstance(statement, ir.For):
         if not is_constant(statement.min, 0) or statement.step or len(extents) > _TALLEST_NEST:
@@ -36,7 +51,8 @@ def _fills(statement: Any, buffer: ir.Buffer, extents: dict[ir.Var, ir.Expr]) ->
         return all(_keeps_to(item, written) for item in ir.walk(rest))
     if not isinstance(statement, ir.BufferStore) or statement.buffer is not buffer or buffer.strides:
         return False
-    counters = [index.value if isinstance(index, ir.Cast) else index for index in statement.indices]
+    # A signed index that wraps fails its check, but an unsigned one would start again.
+    counters = [it.value if isinstance(it, ir.Cast) and it.ty.kind == "int" else it for it in statement.indices]
     spanned = [(counter, size) for counter, size in zip(counters, buffer.shape) if not is_constant(size, 1)]
     if len(spanned) != len(extents) or {counter for counter, _ in spanned} != {*extents}:
         return False

@@ -7,6 +7,8 @@ from typing import Any
 
 from tvmscript import nodes as ir
 
+JUMPS = ("break_loop", "continue_loop")
+
 
 def statements_in(body: Any) -> list[Any]:
     return [item for item in ir.walk(body, lambda item: isinstance(item, ir.Stmt)) if isinstance(item, ir.Stmt)]
@@ -35,7 +37,4 @@ def bodies_of(statement: ir.Stmt) -> dict[str, ir.Body]:
 
 
 def is_jump(statement: Any) -> bool:
-    return statement.__class__ is ir.Evaluate and getattr(statement.value, "op", None) in (
-        "break_loop",
-        "continue_loop",
-    )
+    return statement.__class__ is ir.Evaluate and getattr(statement.value, "op", None) in JUMPS

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tvmscript import nodes as ir
+from tvmscript.backend.passes.filling import fills_parameter
 from tvmscript.backend.relax.bindings import bound_values, global_symbol
 from tvmscript.backend.relax.dataflow import IMMUTABLE, WITH_OUTPUTS, lower_dataflow
 from tvmscript.backend.relax.dispatch import dispatch
 from tvmscript.backend.relax.legalize import legalize
-from tvmscript.backend.relax.outputs import fills
 from tvmscript.backend.relax.packed import OWN_FUNCTIONS
 from tvmscript.backend.relax.planner import Planner
 from tvmscript.backend.relax.source import Place, Routine, Source
@@ -40,7 +40,7 @@ class Machine:
         self.may_recurse = False
         self.uses_numpy = False
         self.source = Source()
-        self.fills = cache(fills)
+        self.fills = cache(fills_parameter)
         self._symbols = {global_symbol(function): name for name, function in module.functions.items()}
         self._kernels: dict[str, str] = {}
         self._routines: dict[str, Routine] = {}

@@ -125,6 +125,21 @@ def test_wrong_numbers(value):
         kernel("n: T.int8", "T.evaluate(n)").trusted(value)
 
 
+def test_an_index_that_wraps_leaves_zeros_in_a_new_buffer():
+    body = """
+    New = T.alloc_buffer((2048,), "int32")
+    for i in range(2048):
+        New[T.Cast("uint8", i)] = 1
+    for i in range(2048):
+        Y[i] = New[i]
+        New[i] = 7
+    """
+    run, y = kernel("Y: i32[2048]", body), np.zeros(2048, "int32")
+    for _ in range(3):
+        run(y)
+        assert y.tolist() == [1] * 256 + [0] * 1792
+
+
 def test_unusual_arrays(double):
     class Foreign:
         def __init__(self, array):

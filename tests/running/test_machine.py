@@ -1,6 +1,7 @@
 import textwrap
 from pathlib import Path
 
+import kernel_scripts
 import ml_dtypes
 import numpy as np
 import pytest
@@ -144,6 +145,7 @@ def test_bfloat16_through_dlpack():
     x = np.array([1.5, -2], ml_dtypes.bfloat16)
     assert np.shares_memory(dlpack.from_dlpack(Foreign()), x)
     assert main_of(function('x: R.Tensor((2,), "bfloat16")', "return x + x"))(Foreign()).tolist() == [3, -4]
+    assert kernel_scripts.kernel("X: bfloat16[2]", "return X[1]", result=" -> T.bfloat16")(Foreign()) == -2
 
 
 def test_results_share_no_memory():
@@ -183,6 +185,30 @@ def test_what_a_kernel_leaves_unwritten_is_zero():
     main = main_of(kernel, function("", 'return R.call_tir(Module.first, (), R.Tensor((64,), "int32"))'))
     main()[:] = 1
     assert main().tolist() == [7] + [0] * 63
+
+
+def test_a_reduction_that_reads_ahead_in_its_output_finds_zeros():
+    ahead = """
+@T.prim_func(s_tir=True)
+def ahead(Y: T.Buffer((64,), "int32")):
+    for i, k in T.grid(64, 2):
+        with T.sblock("Y"):
+            vi, vk = T.axis.remap("SR", [i, k])
+            with T.init():
+                Y[vi] = 1
+            Y[vi] = Y[vi] + Y[63]
+"""
+    main = main_of(ahead, function("", 'return R.call_tir(Module.ahead, (), R.Tensor((64,), "int32"))'))
+    main()[:] = 9
+    assert main().tolist() == [1] * 63 + [4]
+
+
+def test_equal_kernels_fail_in_their_own_words():
+    text = '\n@T.prim_func(private=True)\ndef {0}({0}_: T.Buffer((4,), "int32"), i: T.int32):\n    {0}_[i] = 0\n'
+    program = tvmscript.compile(module(text.format("a"), text.format("b")))
+    for name in program:
+        with pytest.raises(RunError, match=f"out of range for `{name}_`"):
+            program[name](np.zeros(4, "int32"), 4)
 
 
 def test_deep_recursion_with_scalars():
