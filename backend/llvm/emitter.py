@@ -20,11 +20,13 @@ from tvmscript.backend.llvm.values import (
     VOID,
     Builder,
     Value,
+    integers,
     lane_numbers,
     lanes_of,
     literal,
 )
 from tvmscript.backend.passes.ranges import Ranges
+from tvmscript.backend.passes.stretches import uneven_part, values_of
 from tvmscript.backend.passes.terms import plus
 from tvmscript.errors import Mistake, ScriptError, Span
 from tvmscript.nodes.polynomial import Terms, constant_of
@@ -175,6 +177,8 @@ class Emitter:
             if atom.expr.ty.kind == "float":
                 raise self.refusal(f"an index or an extent must be an integer, not {atom.expr.ty.dtype}")
             value = b.resized(plain, I64, atom.expr.ty.kind == "int")
+        elif fixed := self._fixed_lanes(index):
+            value = integers(I64, list(map(_wrapped, fixed)))
         elif atom.operation in (ir.Min, ir.Max):
             name = "smin" if atom.operation is ir.Min else "smax"
             value = b.intrinsic(name, *b.alike(*[self.index(operand) for operand in atom.operands]))
@@ -186,6 +190,13 @@ class Emitter:
             value = divide(b, atom.operation, x, y, not self.ranges.holds(atom.operands[0]), True)
         self.define(index, value)
         return value
+
+    def _fixed_lanes(self, index: int) -> list[int] | None:
+        """An atom's value in each lane, if it follows from a counter whose first value is a constant."""
+        counter = max(self.ranges.atoms[index].leaves, default=-1)
+        first, lanes = self.first_lanes.get(counter, (None, 0))
+        part = uneven_part(self.ranges, {(index,): 1}, counter) if isinstance(first, ll.Constant) else {}
+        return values_of(self.ranges, part, range(first.constant, first.constant + lanes)) if part else None
 
     def varies(self, atom: int) -> bool:
         return atom in self.first_lanes or lanes_of(self.atom(atom)) > 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from tvmscript import nodes as ir
 from tvmscript.backend.abi import is_number, item_bytes
 from tvmscript.backend.llvm.dtypes import from_memory, memory_type, register_type, to_memory
 from tvmscript.backend.llvm.emitter import Emitter, Pointer, emits, listed
+from tvmscript.backend.llvm.stretches import Spread, load_spread, store_spread
 from tvmscript.backend.llvm.values import (
     DOUBLE,
     I1,
@@ -21,15 +21,16 @@ from tvmscript.backend.llvm.values import (
     NULL,
     POINTER,
     VOID,
+    FirstLanes,
     Value,
     Written,
     integers,
     lanes_of,
-    literal,
     vector_of,
 )
-from tvmscript.backend.passes.dependence import SHORT_STEPS, declared_strides
+from tvmscript.backend.passes.dependence import declared_strides
 from tvmscript.backend.passes.filling import FILLED
+from tvmscript.backend.passes.stretches import stretches, uneven_part, values_of
 from tvmscript.backend.passes.terms import atoms_of, coefficient_of, compact_strides, minus, number, plus, times
 from tvmscript.nodes.polynomial import Terms, constant_of
 
@@ -56,11 +57,11 @@ class Cell(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where `lanes` values are: `step` elements apart from `address` on, or one at each address of a vector."""
+    """Where `lanes` values are: side by side from `address` on, `spread` around it, or at a vector of addresses."""
 
     address: Value
     lanes: int
-    step: int = 1
+    spread: Spread | None = None
 
 
 def element_bytes(buffer: ir.Buffer) -> int:
@@ -227,7 +228,7 @@ def _at_least_zero(e: Emitter, size: Terms) -> Value:
     return e.index(size) if e.ranges.holds(size) else e.b.intrinsic("smax", e.index(size), I64(0))
 
 
-def locate(e: Emitter, buffer: ir.Buffer, view: View, index_exprs: tuple[ir.Expr, ...], steps: Sequence[int]) -> Place:
+def locate(e: Emitter, buffer: ir.Buffer, view: View, index_exprs: tuple[ir.Expr, ...], writes: bool) -> Place:
     b, width, element = e.b, buffer.element.lanes, memory_type(buffer.element)
     if len(index_exprs) != len(view.shape):
         raise e.refusal(f"`{buffer.name}` has {len(view.shape)} dimensions, but {len(index_exprs)} indices are given")
@@ -244,11 +245,11 @@ def locate(e: Emitter, buffer: ir.Buffer, view: View, index_exprs: tuple[ir.Expr
     offset_in_lanes = times(offset, number(width))
     if not varying and (width == 1 or not index_exprs or index_exprs[-1].ty.is_scalar):
         return Place(b.offset(base, element, e.index(offset_in_lanes)), width)
-    if len(varying) == 1 and varying[0] in e.first_lanes:
-        step = constant_of(coefficient_of(offset, varying[0])) or 0
-        if step == 1 or (step in steps and width == 1):
-            address = b.offset(base, element, e.index(offset_in_lanes, first_lane=True))
-            return Place(address, e.first_lanes[varying[0]][1] * width, step)
+    if len(varying) == 1 and varying[0] in e.first_lanes and coefficient_of(offset, varying[0]) == number(1):
+        address = b.offset(base, element, e.index(offset_in_lanes, first_lane=True))
+        return Place(address, e.first_lanes[varying[0]][1] * width)
+    if width == 1 and (place := _spread_place(e, buffer, base, offset, writes)):
+        return place
     offsets = e.index(offset_in_lanes)
     if width > 1:
         offsets = b.spread(offsets, index_exprs[-1].ty.lanes)
@@ -258,10 +259,39 @@ def locate(e: Emitter, buffer: ir.Buffer, view: View, index_exprs: tuple[ir.Expr
     return Place(b.offset(base, element, offsets), lanes_of(offsets))
 
 
-def _mask_for(e: Emitter, lanes: int) -> Value:
-    if e.mask is not None and lanes_of(e.mask) != lanes:
+def _active_lanes(e: Emitter) -> int | None:
+    """How many lanes are on, if a mask that is known now switches off the others."""
+    return e.mask.active if isinstance(e.mask, FirstLanes) else None
+
+
+def _spread_place(e: Emitter, buffer: ir.Buffer, base: Value, offset: Terms, writes: bool) -> Place | None:
+    """The place of lanes whose distances from one another are known now."""
+    counters = e.ranges.leaves(offset) & e.first_lanes.keys()
+    if len(counters) != 1:
+        return None
+    (counter,) = counters
+    (first, lanes), part = e.first_lanes[counter], uneven_part(e.ranges, offset, counter)
+    is_even, rest = [*part] == [(counter,)], minus(offset, part)
+    if any(map(e.varies, atoms_of(rest))) or not (is_even or isinstance(first, ll.Constant)):
+        return None
+    start = 0 if is_even else first.constant
+    distances = values_of(e.ranges, part, range(start, start + (_active_lanes(e) or lanes)))
+    if writes and len({*distances}) < len(distances):
+        return None
+    runs = max(map(abs, distances)) < 1 << 62 and stretches(distances, buffer.element)
+    if not runs:
+        return None
+    address = e.b.offset(base, memory_type(buffer.element), e.index(offset if is_even else rest, first_lane=True))
+    return Place(address, lanes, Spread(distances, runs))
+
+
+def _mask_for(e: Emitter, place: Place) -> Value:
+    """The mask of an access, if it needs one. A spread leaves out the lanes that are always idle by itself."""
+    if place.lanes == 1 or e.mask is None:
+        return None
+    if lanes_of(e.mask) != place.lanes:
         raise e.refusal("vectors with different numbers of lanes cannot share a condition")
-    return literal(vector_of(I1, lanes), 1) if e.mask is None else e.mask
+    return None if place.spread and _active_lanes(e) else e.mask
 
 
 @emits(ir.BufferLoad)
@@ -270,35 +300,13 @@ def load(e: Emitter, expr: ir.BufferLoad) -> Value:
     if isinstance(view, Cell):
         _check(e, buffer, [number(1)] * len(expr.indices), [e.ranges.terms(index) for index in expr.indices])
         return b.load(view.slot, typ=view.slot.allocated_type)
-    address, lanes, step = locate(e, buffer, view, expr.indices, SHORT_STEPS)
-    ty = vector_of(memory_type(buffer.element), lanes)
-    if step != 1:
-        stored = _load_with_step(e, address, ty, step)
-    elif lanes_of(address) == 1 and (lanes == 1 or e.mask is None):
-        stored = _tagged(e, b.load(address, typ=ty, align=1), view)
+    place = locate(e, buffer, view, expr.indices, writes=False)
+    ty, mask = vector_of(memory_type(buffer.element), place.lanes), _mask_for(e, place)
+    if place.spread:
+        stored = load_spread(b, place.address, ty, place.spread, mask)
     else:
-        stored = _load_under(e, address, ty, _mask_for(e, lanes))
+        stored = _tagged(e, b.load_under(place.address, ty, mask), view)
     return b.spread(from_memory(b, stored, buffer.element), expr.ty.lanes)
-
-
-def _load_under(e: Emitter, address: Value, ty: Any, mask: Value) -> Value:
-    name = "masked.load" if lanes_of(address) == 1 else "masked.gather"
-    return e.b.intrinsic(name, address, mask, Written(ty, "zeroinitializer"), result=ty, overloads=[ty, address.type])
-
-
-def _load_with_step(e: Emitter, address: Value, ty: Any, step: int) -> Value:
-    """Load the whole stretch and pick from it, which is quicker than a gather."""
-    b, lanes, size = e.b, ty.count, ty.count * abs(step)
-    places = range(0, size, step) if step > 0 else range(size - 1, -1, step)
-    if step < 0:
-        address = b.offset(address, ty.element, I64(1 - size))
-    if e.mask is None:
-        mask = integers(I1, [int(min(places) <= place <= max(places)) for place in range(size)])
-    else:
-        picks = [places.index(place) if place in places else lanes for place in range(size)]
-        mask = b.shuffled(_mask_for(e, lanes), literal(e.mask.type, 0), integers(I32, picks))
-    stretch = _load_under(e, address, vector_of(ty.element, size), mask)
-    return b.shuffled(stretch, stretch, integers(I32, places))
 
 
 def _tagged(e: Emitter, access: Value, view: View) -> Value:
@@ -313,17 +321,17 @@ def store(e: Emitter, buffer: ir.Buffer, indices: tuple[ir.Expr, ...], value: Va
     if isinstance(view, Cell):
         _check(e, buffer, [number(1)] * len(indices), [e.ranges.terms(index) for index in indices])
         return set_cell(e, view, value)
-    address, lanes, _ = locate(e, buffer, view, indices, ())
+    address, lanes, spread = locate(e, buffer, view, indices, writes=True)
     if lanes == 1 and lanes_of(value) > 1:
         address = b.spread(address, lanes := lanes_of(value))
     stored = b.spread(to_memory(b, value, buffer.element), lanes)
     if lanes_of(stored) != lanes:
         raise e.refusal(f"{lanes_of(stored)} lanes cannot be stored in {lanes} of `{buffer.name}`")
-    if lanes_of(address) == 1 and (lanes == 1 or e.mask is None):
-        _tagged(e, b.store(stored, address, align=1), view)
+    mask = _mask_for(e, Place(address, lanes, spread))
+    if spread:
+        store_spread(b, address, stored, spread, mask)
     else:
-        name = "masked.store" if lanes_of(address) == 1 else "masked.scatter"
-        b.intrinsic(name, stored, address, _mask_for(e, lanes), result=VOID, overloads=[stored.type, address.type])
+        _tagged(e, b.store_under(stored, address, mask), view)
 
 
 def set_cell(e: Emitter, cell: Cell, value: Value) -> None:

@@ -58,6 +58,14 @@ def integers(element: Any, numbers: Sequence[int]) -> Value:
     return Written(ll.VectorType(element, len(numbers)), f"<{text}>")
 
 
+class FirstLanes(Written):
+    """The mask that has the first `active` lanes on."""
+
+    def __init__(self, active: int, lanes: int) -> None:
+        super().__init__(vector_of(I1, lanes), integers(I1, [int(lane < active) for lane in range(lanes)]).constant)
+        self.active = active
+
+
 def _mangled(ty: Any) -> str:
     if isinstance(ty, ll.VectorType):
         return f"v{ty.count}{_mangled(ty.element)}"
@@ -127,6 +135,21 @@ class Builder(ll.IRBuilder):  # type: ignore[misc]
 
     def field(self, pointer: Value, word: int) -> Value:
         return self.offset(pointer, I64, I64(word)) if word else pointer
+
+    def load_under(self, address: Value, ty: Any, mask: Value) -> Value:
+        """The lanes that `mask` has on, or all if it is None, from one address or from a vector of them."""
+        if lanes_of(address) == 1 and mask is None:
+            return self.load(address, typ=ty, align=1)
+        name = "masked.load" if lanes_of(address) == 1 else "masked.gather"
+        operands = address, mask or literal(vector_of(I1, ty.count), 1), Written(ty, "zeroinitializer")
+        return self.intrinsic(name, *operands, result=ty, overloads=[ty, address.type])
+
+    def store_under(self, value: Value, address: Value, mask: Value) -> Value:
+        if lanes_of(address) == 1 and mask is None:
+            return self.store(value, address, align=1)
+        name = "masked.store" if lanes_of(address) == 1 else "masked.scatter"
+        operands = value, address, mask or literal(shaped(I1, value), 1)
+        return self.intrinsic(name, *operands, result=VOID, overloads=[value.type, address.type])
 
     def external(self, name: str, result: Any, *args: Value, **options: Any) -> Value:
         callee = self.module.globals.get(name)

@@ -9,7 +9,7 @@ from tvmscript.backend.llvm import dtypes, mathematics, memory, target
 from tvmscript.backend.llvm.arithmetic import combine_lanes, operate
 from tvmscript.backend.llvm.emitter import Emitter
 from tvmscript.backend.llvm.expressions import first_lanes
-from tvmscript.backend.llvm.values import I1, I64, Value, integers, vector_of
+from tvmscript.backend.llvm.values import I64, FirstLanes, Value, vector_of
 from tvmscript.backend.passes.dependence import LANES, Update, shared_updates
 from tvmscript.backend.passes.terms import minus, number, plus
 from tvmscript.backend.passes.tiling import can_fuse
@@ -41,7 +41,7 @@ def vector_loop(e: Emitter, loop: ir.For) -> None:
             b.store(b.spread(_identity(update), lanes), slot)
             e.define(statement, (update, memory.Cell(slot, None)))
         if size is not None and 0 < size <= lanes:
-            iteration(first, None if size == lanes else integers(I1, [int(lane < size) for lane in range(lanes)]))
+            iteration(first, None if size == lanes else FirstLanes(size, lanes))
         elif e.ranges.holds(minus(number(lanes), extent)):
             with b.if_then(b.icmp_signed("<", first, stop)):
                 iteration(first, first_lanes(e, b.sub(stop, first), lanes))

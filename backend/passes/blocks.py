@@ -21,6 +21,10 @@ def lower_blocks(function: ir.PrimFunc) -> ir.PrimFunc:
     return function.replace(body=_Lowering(function).body(function.body))
 
 
+def is_reduction(loop: ir.For) -> bool:
+    return REDUCTION in (loop.annotations or {})
+
+
 class _Lowering:
     """One walk from the root, which carries what each axis and matched buffer stands for."""
 

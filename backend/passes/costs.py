@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import pairwise
 from math import ceil, prod
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import item_bytes
 from tvmscript.backend.llvm import target
-from tvmscript.backend.passes.dependence import SHORT_STEPS, Access, Survey
+from tvmscript.backend.passes.dependence import Access, Survey
+from tvmscript.backend.passes.stretches import stretches
 from tvmscript.backend.passes.work import statement_cost, trips
 from tvmscript.nodes.polynomial import constant_of
 
-_GATHER_COST = 2.5
+GATHER_COST = 2.5
 
 
 def register_lanes(survey: Survey) -> int:
@@ -40,7 +43,18 @@ def pieces_of(survey: Survey, access: Access, loop: ir.For) -> int | None:
     step = None if stride is None else constant_of(stride)
     if step in (0, 1):
         return 1
-    return 1 + abs(step) if step in SHORT_STEPS and not access.writes else None
+    if step is None or access.writes:
+        return None
+    return cost_of_stretches(range(0, step * register_lanes(survey), step), access.buffer.element)
+
+
+def cost_of_stretches(distances: Sequence[int], element: ir.PrimType) -> int | None:
+    """The instructions that move lanes at these distances; None if they take a gather or a scatter."""
+    runs = stretches(distances, element)
+    if runs is None:
+        return None
+    is_in_order = len({*distances}) == 1 or all(b - a == 1 for a, b in pairwise(distances))
+    return len(runs) + (0 if is_in_order else len(runs))
 
 
 def vector_cost(survey: Survey, loop: ir.For, shares: dict[Any, float] | None = None) -> float:
@@ -49,6 +63,6 @@ def vector_cost(survey: Survey, loop: ir.For, shares: dict[Any, float] | None = 
     cost = 0.0
     for access in survey.accesses:
         pieces = pieces_of(survey, access, loop)
-        own = (share * pieces if pieces else _GATHER_COST) * (shares or {}).get(access.node, 1)
+        own = (share * pieces if pieces else GATHER_COST) * (shares or {}).get(access.node, 1)
         cost += weight(access) * (own + share * (statement_cost(access.node) if access.writes else 0))
     return cost

@@ -34,8 +34,6 @@ LANES = "tvmscript.lanes"
 WORK = "tvmscript.work"
 """On a parallel loop with symbolic extents: its cost, which must reach `PARALLEL_WORK` for threads to be woken."""
 PARALLEL_WORK = 60_000
-SHORT_STEPS = (-1, 2, 3, 4)
-"""The strides at which a vector is loaded in one piece, without a gather."""
 
 _PURE_CALLS = {
     *[name for name, intrinsic in INTRINSICS.items() if intrinsic.result is Result.FLOAT],

@@ -10,10 +10,11 @@ from math import ceil, prod
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
-from tvmscript.backend.passes.blocks import REDUCTION
+from tvmscript.backend.passes.blocks import REDUCTION, is_reduction
 from tvmscript.backend.passes.costs import lanes_for, register_lanes, scalar_cost, vector_cost, weight
 from tvmscript.backend.passes.dependence import PARALLEL_WORK, WORK, Survey, as_update, shared_updates
 from tvmscript.backend.passes.fusion import merged
+from tvmscript.backend.passes.packing import best_packing
 from tvmscript.backend.passes.ranges import Ranges, declare_parameters
 from tvmscript.backend.passes.syntax import bodies_of, nested, statements_in
 from tvmscript.backend.passes.terms import number, times
@@ -29,6 +30,7 @@ _ENOUGH_TASKS = 32
 _COST_OF_COMBINING_LANES = 12
 _SERIAL_LATENCY = 3
 _FEW_ROWS = 24
+_WORTH_PACKING = 500
 
 
 class _Choice(NamedTuple):
@@ -129,7 +131,8 @@ class _Scheduler:
             return None
         free = [each for each in chain if survey.is_independent(each)]
         if not free:
-            return self.across_lanes(loop, survey)
+            joined = self.joined(chain, chain[-1].body, survey)
+            return self.nest(joined, repeats, may_thread) if joined else self.across_lanes(loop, survey)
         body = nested([each for each in chain if each not in free], chain[-1].body)
         if joined := self.joined(free, body, survey):
             return self.nest(joined, repeats, may_thread)
@@ -143,6 +146,8 @@ class _Scheduler:
         rows = best.row.extent if best and best.row and best.gathers and chain[0] in free else None
         is_doubtful = rows is not None and not isinstance(rows, ir.IntImm)
         tiled = best and self.threaded(best.apply(), costs[best], survey, may_thread)
+        if tiled and not any(tiling.row for tiling in costs) and repeats * tiled.cost >= _WORTH_PACKING:
+            tiled = self.packed(tilings, tiled.cost, may_thread) or tiled
         if tiled and not is_doubtful and (tiled.cost <= scalar_cost(survey) / 8 or chain[0] not in free):
             return tiled
         inner = self.inside(free, body, repeats, may_thread and not has_tasks)
@@ -155,6 +160,16 @@ class _Scheduler:
         if rows is not None and is_doubtful:
             return _Choice((ir.IfThenElse(rows < _FEW_ROWS, plain.body, tiled.body, loop.span),), tiled.cost)
         return tiled
+
+    def packed(self, tilings: list[Tiling], rival: float, may_thread: bool) -> _Choice | None:
+        """The nest with two loops along the lanes, if that costs clearly less than `rival`."""
+        packing = best_packing(tilings)
+        if not packing or packing.cost > 0.8 * rival:
+            return None
+        parts = [
+            self.threaded(part, share * packing.cost, packing.survey, may_thread) for part, share in packing.apply()
+        ]
+        return _Choice(tuple([nest for part in parts for nest in part.body]), packing.cost)
 
     def chain(self, loop: Any, survey: Survey) -> list[ir.For]:
         """The loops that are directly inside one another from `loop` on, and can be put in any order."""
@@ -181,9 +196,14 @@ class _Scheduler:
             step = survey.stride(access, inner.var)
             if step is None or survey.stride(access, outer.var) != times(step, number(count)):
                 return None
-        both = ir.Var(f"{outer.var.name}_{inner.var.name}", ir.INT64)
+        # Only in an index does the division that parts the two counters cancel out.
+        values = [getattr(item, "condition", None) or getattr(item, "value", None) for item in statements_in(body)]
+        if not {outer.var, inner.var}.isdisjoint(ir.walk(values, lambda item: not isinstance(item, ir.BufferLoad))):
+            return None
+        both, zero = ir.Var(f"{outer.var.name}_{inner.var.name}", ir.INT64), ir.IntImm(0, ir.INT64)
         parts = {outer.var: cast(both // count, outer.var.ty), inner.var: cast(both % count, inner.var.ty)}
-        loop = ir.For(both, ir.IntImm(0, ir.INT64), cast(outer.extent, ir.INT64) * count, (), span=outer.span)
+        marks = {REDUCTION: True} if is_reduction(outer) and is_reduction(inner) else None
+        loop = ir.For(both, zero, cast(outer.extent, ir.INT64) * count, (), annotations=marks, span=outer.span)
         return nested([*loops[:-2], loop], ir.substitute(body, parts))[0]  # type: ignore[return-value]
 
     def across_lanes(self, loop: ir.For, survey: Survey) -> _Choice | None:
@@ -198,7 +218,7 @@ class _Scheduler:
             if buffer not in updates or len(accesses) != 2 or not accesses[1].is_in_range:
                 return None
             # Floats round, so their sums are reordered only where a block says that they may be.
-            may_round = REDUCTION in (loop.annotations or {}) and ty.bits >= 32
+            may_round = is_reduction(loop) and ty.bits >= 32
             if ty.kind == "float" and updates[buffer].operation not in (ir.Min, ir.Max) and not may_round:
                 return None
         cost = vector_cost(survey, loop) + _COST_OF_COMBINING_LANES

@@ -12,17 +12,18 @@ from typing import Any, NamedTuple, TypeGuard
 
 from tvmscript import nodes as ir
 from tvmscript.backend.llvm import target
-from tvmscript.backend.passes.blocks import REDUCTION
+from tvmscript.backend.passes.blocks import is_reduction
 from tvmscript.backend.passes.costs import (
     lanes_for,
     pieces_of,
     register_lanes,
     vector_cost,
 )
-from tvmscript.backend.passes.dependence import LANES, Survey, as_update
+from tvmscript.backend.passes.dependence import LANES, Access, Survey, as_update
 from tvmscript.backend.passes.filling import FILLED
 from tvmscript.backend.passes.syntax import declared_in, nested, statements_in
 from tvmscript.backend.passes.terms import number
+from tvmscript.backend.passes.unrolling import unrolled
 from tvmscript.backend.passes.work import statement_cost, trips
 from tvmscript.nodes.arithmetic import TRUE, binary, cast, is_constant
 
@@ -101,12 +102,19 @@ class Tiling:
         panel_loads = {item for expr in self.panels for item in ir.walk(expr)}
         for access in self.repeated:
             if access.buffer in self.totals:
-                shares[access.node] = 1 / max(
-                    1, prod([trips(loop) for loop in access.loops if loop.var in self.declared])
-                )
+                shares[access.node] = self.share_of(access)
             elif self.row and not self.survey.depends(access.node, self.row.var):
                 shares[access.node] = 1 / max(1, min(trips(self.row), 1 << 30 if access.node in panel_loads else 4))
         return vector_cost(self.survey, self.lane, shares)
+
+    def share_of(self, access: Access) -> float:
+        """How much of an access remains once the totals are in registers."""
+        repeats = prod([trips(loop) for loop in access.loops if loop.var in self.declared])
+        return 1 / max(1, repeats) if access.buffer in self.totals else 1
+
+    def lane_body(self) -> ir.Body:
+        """What one lane does, if rows share nothing."""
+        return unrolled(self._with_totals(self._fused(self.body, False)))
 
     def _total(self, buffer: ir.Buffer) -> ir.BufferStore | None:
         """A store to `buffer`, if the inner loops only ever touch the one element of it that it names."""
@@ -173,9 +181,12 @@ class Tiling:
         width = self._width(lanes, max(1, registers // 4))
         if not self.row and self.gathers:
             width = min(width, _GATHERED_ROWS)
+        elif not self.row and any((pieces_of(self.survey, each, self.lane) or 0) > 4 for each in self.repeated):
+            # LLVM splits a shuffle of many registers badly.
+            width = min(width, lanes)
         tiles, lane = _tiles(self.lane, width)
         if not self.row:
-            return Tiled([*self.others, *tiles], (in_lanes(lane, width, self._with_totals(body)),))
+            return Tiled([*self.others, *tiles], (in_lanes(lane, width, self.lane_body()),))
         prologue, replacements = self._fill_panels(lane, width)
         body = self._fused(ir.substitute(self.body, replacements), False)
         row_tiles, rows = self._rows(max(2, min(_MAX_ROWS, registers * lanes // max(width, lanes))))
@@ -227,7 +238,7 @@ class Tiling:
         result = []
         for item in body:
             if isinstance(item, ir.For):
-                item = item.replace(body=self._fused(item.body, REDUCTION in (item.annotations or {})))
+                item = item.replace(body=self._fused(item.body, is_reduction(item)))
             elif is_reducing and isinstance(item, ir.BufferStore) and (update := as_update(item)):
                 term = update.term
                 if can_fuse(term, update.operation):
