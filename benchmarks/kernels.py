@@ -1,34 +1,10 @@
-"""PrimFuncs here, in TVM's default build and in NumPy, side by side.
+"""PrimFuncs for `run.py`: each is a script whose last argument is its result, and the same computation in NumPy."""
 
-    python benchmarks/kernels.py [--tvm PYTHON] [--only TEXT]
-
-TVM runs in a child process of the interpreter given, by default this one if it has TVM. Run times are the best of
-several; "first" is the best of three compilations, each with its first run, in a process that has compiled before.
-"""
-
-from __future__ import annotations
-
-import argparse
-import importlib.util
-import json
-import subprocess
-import sys
-import time
 from collections.abc import Callable
-from statistics import geometric_mean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-
-Shape = tuple[int, ...]
-
-
-class Workload(NamedTuple):
-    """A script whose last argument is its result, and the same in NumPy."""
-
-    text: str
-    shapes: list[Shape]
-    numpy: Callable[..., Any]
+from run_models import Workload
 
 
 def function(shapes: dict[str, Any], *lines: str, sizes: str = "") -> str:
@@ -57,8 +33,8 @@ def matmul(rows: int, columns: int, depth: int, transposed: bool = False, symbol
     update = f"C[i, j] = C[i, j] + A[i, k] * B[{'j, k' if transposed else 'k, j'}]"
     return Workload(
         function(shapes, block("ijk", "SSR", (m, n, k), update, "0"), sizes="mnr" * symbolic),
-        [(rows, depth), (columns, depth) if transposed else (depth, columns), (rows, columns)],
-        lambda a, b: a @ (b.T if transposed else b),
+        lambda a, b, _: a @ (b.T if transposed else b),
+        {"m": rows, "n": columns, "r": depth} if symbolic else None,
     )
 
 
@@ -75,7 +51,7 @@ def scheduled_matmul(size: int) -> Workload:
                     j = T.axis.spatial({size}, jo * 32 + ji)
                     k = T.axis.reduce({size}, ko * 4 + ki)
                     C[i, j] = C[i, j] + A[i, k] * B[k, j]"""
-    return Workload(function(dict.fromkeys("ABC", (size, size)), body), [(size, size)] * 3, np.matmul)
+    return Workload(function(dict.fromkeys("ABC", (size, size)), body), lambda a, b, _: a @ b)
 
 
 def convolution(channels: int, size: int) -> Workload:
@@ -90,11 +66,11 @@ def convolution(channels: int, size: int) -> Workload:
         block("bfyxcrs", "SSSSRRR", (*shapes["Y"], channels, 3, 3), update, "0"),
     )
 
-    def reference(x: Any, w: Any) -> Any:
+    def reference(x: Any, w: Any, _: Any) -> Any:
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(x[0], ((0, 0), (1, 1), (1, 1))), (3, 3), (1, 2))
         return np.tensordot(w, windows, ((1, 2, 3), (0, 3, 4)))[None]
 
-    return Workload(text, list(shapes.values()), reference)
+    return Workload(text, reference)
 
 
 def softmax(rows: int, columns: int, symbolic: bool = False) -> Workload:
@@ -110,21 +86,27 @@ def softmax(rows: int, columns: int, symbolic: bool = False) -> Workload:
         sizes="mn" * symbolic,
     )
 
-    def reference(x: Any) -> Any:
+    def reference(x: Any, _: Any) -> Any:
         powers = np.exp(x - x.max(1, keepdims=True))
         return powers / powers.sum(1, keepdims=True)
 
-    return Workload(text, [(rows, columns)] * 2, reference)
+    return Workload(text, reference, {"m": rows, "n": columns} if symbolic else None)
 
 
 def total(size: int, axis: int) -> Workload:
     body = block("ik", "SR", (size, size), f"Y[i] = Y[i] + X[{'i, k' if axis else 'k, i'}]", "0")
-    return Workload(function({"X": (size, size), "Y": (size,)}, body), [(size, size), (size,)], lambda x: x.sum(axis))
+    return Workload(function({"X": (size, size), "Y": (size,)}, body), lambda x, _: x.sum(axis))
 
 
 def pointwise(shape: tuple[int, int], formula: str, reference: Callable[..., Any]) -> Workload:
     body = block("ij", "SS", shape, "Y[i, j] = " + formula.replace("@", "X[i, j]"))
-    return Workload(function(dict.fromkeys("XY", shape), body), [shape] * 2, reference)
+    return Workload(function(dict.fromkeys("XY", shape), body), lambda x, _: reference(x))
+
+
+def strided_copy(shape: tuple[int, int], step: int) -> Workload:
+    result = shape[0], shape[1] // step
+    body = block("ij", "SS", result, f"Y[i, j] = X[i, j * {step}]")
+    return Workload(function({"X": shape, "Y": result}, body), lambda x, _: x[:, ::step].copy())
 
 
 WORKLOADS = {
@@ -145,83 +127,8 @@ WORKLOADS = {
         lambda x: 0.5 * x * (1 + np.tanh(0.79788456 * (x + 0.044715 * x * x * x))),
     ),
     "softplus 64x100": pointwise((64, 100), "T.log(1.0 + T.exp(@))", lambda x: np.log(1 + np.exp(x))),
+    "every fifth column 256x1000": strided_copy((256, 1000), 5),
     "scale 1024x1024": pointwise((1024, 1024), "@ * 2.0", lambda x: x * 2),
     "scale 4x4": pointwise((4, 4), "@ * 2.0", lambda x: x * 2),
 }
 HAND_SCHEDULED = {"matmul 512, scheduled by hand": scheduled_matmul(512)}
-
-
-def best_time(run: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    run()
-    repeats = max(1, int(0.003 / (time.perf_counter() - start)))
-    times, deadline = list[float](), time.perf_counter() + 0.2
-    while len(times) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            run()
-        times.append((time.perf_counter() - start) / repeats)
-    return min(times)
-
-
-def inputs(workload: Workload) -> list[Any]:
-    """Arrays aligned as TVM's are, so that all three sides read the same memory layout."""
-    generator, arrays = np.random.default_rng(0), []
-    for shape in workload.shapes:
-        memory = generator.uniform(-1, 1, np.prod(shape) + 16).astype("float32")
-        arrays.append(memory[-memory.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape))
-    return arrays
-
-
-def measure(workload: Workload, parse: Any, build: Any, wrap: Any) -> dict[str, float]:
-    arrays, firsts = inputs(workload), []
-    arguments = [wrap(array) for array in arrays]
-    for _ in range(3):
-        parsed = parse(workload.text)
-        start = time.perf_counter()
-        kernel = build(parsed)
-        kernel(*arguments)
-        firsts.append(time.perf_counter() - start)
-    np.testing.assert_allclose(np.from_dlpack(arguments[-1]), workload.numpy(*arrays[:-1]), rtol=1e-3, atol=1e-3)
-    return {"first": min(firsts), "run": best_time(lambda: kernel(*arguments))}
-
-
-def measure_tvm(workload: Workload) -> dict[str, float]:
-    import tvm
-
-    return measure(
-        workload, tvm.script.from_source, lambda f: tvm.compile(f, target="llvm")["main"], tvm.runtime.tensor
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tvm", metavar="PYTHON", default=sys.executable if importlib.util.find_spec("tvm") else None)
-    parser.add_argument("--only", default="", help="run the workloads whose names hold this text")
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    chosen = {name: each for name, each in (WORKLOADS | HAND_SCHEDULED).items() if options.only in name}
-    if options.child:
-        return print(json.dumps({name: measure_tvm(workload) for name, workload in chosen.items()}))
-    import tvmscript
-
-    command = [options.tvm, __file__, "--child", "--only", options.only]
-    theirs = json.loads(subprocess.check_output(command)) if options.tvm else {}
-    ours = {name: measure(each, tvmscript.parse, tvmscript.compile, lambda x: x) for name, each in chosen.items()}
-    print(f"{'':32}{'run, us':>10}{'NumPy':>10}{'TVM':>11}{'ratio':>8}{'first, ms':>12}{'TVM':>8}{'ratio':>7}")
-    for name, workload in chosen.items():
-        arrays, here = inputs(workload)[:-1], ours[name]
-        numpy = best_time(lambda: workload.numpy(*arrays))  # noqa: B023
-        there = theirs.get(name, dict.fromkeys(here, float("nan")))
-        print(
-            f"{name:32}{here['run'] * 1e6:10.2f}{numpy * 1e6:10.2f}{there['run'] * 1e6:11.2f}"
-            f"{there['run'] / here['run']:8.1f}{here['first'] * 1e3:12.1f}{there['first'] * 1e3:8.1f}"
-            f"{there['first'] / here['first']:7.1f}"
-        )
-    for key in ("run", "first") if theirs.keys() & WORKLOADS.keys() else ():
-        ratios = [theirs[name][key] / ours[name][key] for name in chosen if name in WORKLOADS]
-        print(f"{key}, unscheduled: {geometric_mean(ratios):.1f}x TVM by geometric mean, {min(ratios):.1f}x at least")
-
-
-if __name__ == "__main__":
-    main()

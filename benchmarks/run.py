@@ -91,20 +91,13 @@ def in_folder(folder: Path) -> Iterator[tuple[str, Workload]]:
             yield path.stem + f", {size}" * bool(sizes), Workload(text, None, dict.fromkeys(sizes, size))
 
 
-def of_kernel(kernel: kernels.Workload) -> Workload:
-    function = tvmscript.parse(kernel.text)
-    given = {param.name: array for param, array in zip(function.params, kernels.inputs(kernel))}
-    _, sizes = make_inputs(function, given=given)
-    return Workload(kernel.text, lambda *arrays: kernel.numpy(*arrays[:-1]), sizes)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", default="", help="the workloads whose names contain this")
     options = parser.parse_args()
     workloads = MODELS | dict(in_folder(options.folder) if options.folder else ())
-    workloads |= {name: of_kernel(each) for name, each in (kernels.WORKLOADS | kernels.HAND_SCHEDULED).items()}
+    workloads |= kernels.WORKLOADS | kernels.HAND_SCHEDULED
     compare(mlp(2, 3))
     print("| Workload | Run, ms | TVM | Ratio | NumPy | First, ms | TVM | Ratio |\n|---|" + "--:|" * 7)
     ratios = {}

@@ -27,6 +27,10 @@ def _softmax(x: Any) -> Any:
     return powers / powers.sum(-1, keepdims=True)
 
 
+def _max_pool(x: Any) -> Any:
+    return np.maximum.reduce([x[:, :, i::2, j::2] for i in (0, 1) for j in (0, 1)])
+
+
 def mlp(batch: int, width: int) -> Workload:
     def in_numpy(x: Any, w1: Any, b1: Any, w2: Any, b2: Any, w3: Any) -> Any:
         return np.maximum(np.maximum(x @ w1.T + b1, 0) @ w2.T + b2, 0) @ w3.T
@@ -44,8 +48,7 @@ def mlp(batch: int, width: int) -> Workload:
 def cnn(batch: int, side: int, channels: int) -> Workload:
     def layer(x: Any, w: Any) -> Any:
         windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), axis=(2, 3))
-        x = np.maximum(np.einsum("nchwij,ocij->nohw", windows, w, optimize=True), 0)
-        return np.maximum.reduce([x[:, :, i::2, j::2] for i in (0, 1) for j in (0, 1)])
+        return _max_pool(np.maximum(np.einsum("nchwij,ocij->nohw", windows, w, optimize=True), 0))
 
     def pooled(source: str, weight: str) -> str:
         return f"R.nn.max_pool2d(R.nn.relu(R.nn.conv2d({source}, {weight}, padding=1)), pool_size=2, strides=2)"
@@ -85,6 +88,16 @@ def gated_norm(rows: int, width: int) -> Workload:
     return Workload(text, in_numpy)
 
 
+def max_pool(channels: int, side: int) -> Workload:
+    text = _script({"x": (1, channels, side, side)}, "y = R.nn.max_pool2d(x, pool_size=2, strides=2)")
+    return Workload(text, _max_pool)
+
+
+def channels_last(channels: int, side: int) -> Workload:
+    text = _script({"x": (1, channels, side, side)}, "y = R.permute_dims(x, [0, 2, 3, 1])")
+    return Workload(text, lambda x: x.transpose(0, 2, 3, 1).copy())
+
+
 MODELS = {
     "MLP, 1 x 64": mlp(1, 64),
     "MLP, 64 x 1024": mlp(64, 1024),
@@ -92,4 +105,6 @@ MODELS = {
     "CNN, 4 x 64 x 64": cnn(4, 64, 32),
     "attention, 8 x 256 x 64": attention(8, 256, 64),
     "gated norm, 512 x 1024": gated_norm(512, 1024),
+    "max pool, 256 x 14 x 14": max_pool(256, 14),
+    "channels last, 3 x 128 x 128": channels_last(3, 128),
 }
