@@ -10,7 +10,7 @@ from tvmscript.backend.llvm.arithmetic import combine_lanes, operate
 from tvmscript.backend.llvm.emitter import Emitter
 from tvmscript.backend.llvm.expressions import first_lanes
 from tvmscript.backend.llvm.values import I64, FirstLanes, Value, vector_of
-from tvmscript.backend.passes.dependence import LANES, Update, shared_updates
+from tvmscript.backend.passes.dependence import LANES, SHUFFLES, Update, shared_updates
 from tvmscript.backend.passes.terms import minus, number, plus
 from tvmscript.backend.passes.tiling import can_fuse
 from tvmscript.nodes.arithmetic import integer_range
@@ -48,7 +48,7 @@ def vector_loop(e: Emitter, loop: ir.For) -> None:
         else:
             left_over = e.ranges.divide(ir.FloorMod, extent, number(lanes))
             # Where masks cost nothing, one copy of the body compiles sooner and runs as fast.
-            if not left_over or not target.has_mask_registers():
+            if not left_over or not target.has_mask_registers() or SHUFFLES in (loop.annotations or {}):
                 rest = e.index(plus(start, minus(extent, left_over)))
                 with e.counting(first, rest, I64(lanes), (size or 0) > lanes) as base:
                     iteration(base, None)

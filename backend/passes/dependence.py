@@ -31,6 +31,8 @@ from tvmscript.ops.intrinsics import INTRINSICS, Result
 
 LANES = "tvmscript.lanes"
 """On a vectorised loop: how many iterations run at once."""
+SHUFFLES = "tvmscript.shuffles"
+"""On a vectorised loop: it shuffles its loads, and would have to shuffle a mask too."""
 WORK = "tvmscript.work"
 """On a parallel loop with symbolic extents: its cost, which must reach `PARALLEL_WORK` for threads to be woken."""
 PARALLEL_WORK = 60_000

@@ -21,6 +21,8 @@ from tvmscript.nodes.arithmetic import binary, cast, is_constant
 from tvmscript.nodes.polynomial import constant_of
 
 _MOST_REGISTERS = 4
+# LLVM is slow to compile shuffles of more.
+_MOST_LANES = 64
 
 
 class _Side(NamedTuple):
@@ -110,7 +112,7 @@ def best_packing(tilings: list[Tiling]) -> Packing | None:
     usable = [tiling for tiling in tilings if tiling.is_possible and is_constant(tiling.lane.min, 0)]
     if not usable or usable[0] is not tilings[0] or not isinstance(tilings[0].lane.extent, ir.IntImm):
         return None
-    inner, lanes = usable[0], register_lanes(usable[0].survey)
+    inner, lanes = usable[0], min(register_lanes(usable[0].survey), _MOST_LANES // _MOST_REGISTERS)
     width = trips(inner.lane) if trips(inner.lane) <= lanes else lanes // 2
     packings = [
         Packing(inner, row, height, width)

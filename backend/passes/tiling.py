@@ -19,7 +19,7 @@ from tvmscript.backend.passes.costs import (
     register_lanes,
     vector_cost,
 )
-from tvmscript.backend.passes.dependence import LANES, Access, Survey, as_update
+from tvmscript.backend.passes.dependence import LANES, SHUFFLES, Access, Survey, as_update
 from tvmscript.backend.passes.filling import FILLED
 from tvmscript.backend.passes.syntax import declared_in, nested, statements_in
 from tvmscript.backend.passes.terms import number
@@ -35,8 +35,10 @@ _STREAMED_ELEMENTS = 1 << 17
 _LARGEST_PANEL = 1 << 20
 
 
-def in_lanes(loop: ir.For, lanes: int, body: ir.Body) -> ir.For:
-    return loop.replace(kind="vectorized", annotations={LANES: lanes}, body=body)
+def in_lanes(loop: ir.For, lanes: int, body: ir.Body, shuffles: bool = False) -> ir.For:
+    return loop.replace(
+        kind="vectorized", annotations={LANES: lanes} | ({SHUFFLES: True} if shuffles else {}), body=body
+    )
 
 
 def _tiles(loop: ir.For, size: int) -> tuple[list[ir.For], ir.For]:
@@ -163,7 +165,8 @@ class Tiling:
         lanes = register_lanes(self.survey)
         if not self.inner_loops:
             tiles, lane = _tiles(self.lane, 4 * _CHUNK) if prod(map(trips, self.others)) < 8 else ([], self.lane)
-            return Tiled([*self.others, *tiles], (in_lanes(lane, lanes_for(self.lane, lanes), self.body),))
+            vector = in_lanes(lane, lanes_for(self.lane, lanes), self.body, self._most_pieces(self.survey.accesses) > 1)
+            return Tiled([*self.others, *tiles], (vector,))
         body = self._fused(self.body, False)
         is_long = (
             trips(self.lane) > 4 * lanes and trips(self.lane) * max(map(trips, self.inner_loops)) > _STREAMED_ELEMENTS
@@ -181,7 +184,7 @@ class Tiling:
         width = self._width(lanes, max(1, registers // 4))
         if not self.row and self.gathers:
             width = min(width, _GATHERED_ROWS)
-        elif not self.row and any((pieces_of(self.survey, each, self.lane) or 0) > 4 for each in self.repeated):
+        elif not self.row and self._most_pieces(self.repeated) > 4:
             # LLVM splits a shuffle of many registers badly.
             width = min(width, lanes)
         tiles, lane = _tiles(self.lane, width)
@@ -196,6 +199,9 @@ class Tiling:
         inner = [loop for loop in others if self.panels and loop.var not in sources]
         outer = [*[loop for loop in others if loop not in inner], *tiles]
         return Tiled(outer, tile, prologue, [*inner, *row_tiles]) if prologue else Tiled([*outer, *row_tiles], tile)
+
+    def _most_pieces(self, accesses: list[Access]) -> int:
+        return max([pieces_of(self.survey, access, self.lane) or 0 for access in accesses], default=0)
 
     def _width(self, lanes: int, most_registers: int) -> int:
         """The widest tile that leaves few lanes idle."""
