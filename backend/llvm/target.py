@@ -21,8 +21,8 @@ class Effort(NamedTuple):
 
     optimizes: bool = True
     """False for code that runs too briefly to repay it, or is so large that it would take minutes."""
-    has_scalar_loops: bool = False
-    """Whether hot loops are left that are not vectorised, and so need LLVM's own loop passes."""
+    optimizes_loops: bool = False
+    """Whether LLVM's own loop passes run. Only hot loops that are not vectorised need them."""
 
 
 @cache
@@ -81,7 +81,7 @@ def _optimize(module: Any, machine: Any, effort: Effort) -> None:
     # What could be vectorised already is; LLVM would add only gathers, which are slower than scalars.
     options.loop_vectorization = options.loop_interleaving = options.slp_vectorization = False
     with llvm.create_pass_builder(machine, options) as builder:
-        passes = builder.getModulePassManager() if effort.has_scalar_loops else llvm.create_new_module_pass_manager()
+        passes = builder.getModulePassManager() if effort.optimizes_loops else llvm.create_new_module_pass_manager()
         with passes:
             passes.add_sroa_pass()
             passes.add_simplify_cfg_pass()

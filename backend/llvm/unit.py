@@ -25,6 +25,7 @@ _BRIEF_WORK = 64
 _HOT_SCALAR_WORK = 500
 # LLVM's optimisers take time that grows faster than these.
 _LARGEST_FUNCTION = 40_000
+_LARGEST_FOR_LOOP_PASSES = 3_000
 _LARGEST_BLOCK = 4_000
 _DEEPEST_NESTING = 64
 _INNER_STACK_BYTES = 256
@@ -46,7 +47,7 @@ class Unit:
         self.deepest = 0
         self._is_hot = False
         self._has_scalar_loops = False
-        self._is_huge = False
+        self._largest_function = self._largest_block = 0
         self._functions: dict[tuple[ir.PrimFunc, bool, bool], Any] = {}
         self._tags: dict[Any, dict[Any, Any]] = {}
         self._results: dict[ir.PrimFunc, ir.PrimType | None] = {}
@@ -76,7 +77,8 @@ class Unit:
         e.finish()
         e.b.ret(e.status)
         sizes = [len(block.instructions) for block in e.function.blocks]
-        self._is_huge |= sum(sizes) > _LARGEST_FUNCTION or max(sizes) > _LARGEST_BLOCK
+        self._largest_function = max(self._largest_function, sum(sizes))
+        self._largest_block = max(self._largest_block, *sizes)
         self._is_hot |= is_inner or total_work(e.source.body) > _BRIEF_WORK
         self._has_scalar_loops |= is_scalar
 
@@ -103,8 +105,9 @@ class Unit:
 
     @property
     def effort(self) -> Effort:
-        is_huge = self._is_huge or self.deepest > _DEEPEST_NESTING
-        return Effort(self._is_hot and not is_huge, self._has_scalar_loops)
+        size = self._largest_function
+        is_huge = size > _LARGEST_FUNCTION or self._largest_block > _LARGEST_BLOCK or self.deepest > _DEEPEST_NESTING
+        return Effort(self._is_hot and not is_huge, self._has_scalar_loops and size <= _LARGEST_FOR_LOOP_PASSES)
 
 
 def has_scalar_loops(final: ir.PrimFunc) -> bool:

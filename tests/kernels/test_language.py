@@ -7,6 +7,8 @@ from kernel_scripts import function, kernel, random, source
 import tvmscript
 from tvmscript import nodes as ir
 from tvmscript.backend.kernels import Kernel, compile_kernels
+from tvmscript.backend.llvm.target import Effort
+from tvmscript.backend.llvm.unit import Unit
 from tvmscript.backend.passes import finalize
 from tvmscript.errors import RunError, ScriptError
 
@@ -219,6 +221,14 @@ def test_a_thousand_levels_of_nesting():
     body = "\n".join(" " * level + line for level, line in enumerate([*headers, "X[1] = 7 + i999"]))
     kernel("X: i32[2], n: T.int32", body)(array := np.zeros(2, "int32"), 1)
     assert array[1] == 7
+
+
+@pytest.mark.parametrize(("count", "expected"), [(10, Effort(True, True)), (400, Effort(True, False))])
+def test_only_a_small_function_gets_the_slow_loop_passes(count, expected):
+    loops = [f"for i in range(99):\n    X[(i * 7 + {at}) % 64] += X[i * 3 % 64]" for at in range(count)]
+    unit = Unit(None)
+    unit.function(function("X: i32[64]", "\n".join(loops)))
+    assert unit.effort == expected
 
 
 def test_five_thousand_bindings():
