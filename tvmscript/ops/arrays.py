@@ -27,9 +27,9 @@ def widened(array: Array) -> Array:
     return converted(array, accumulator(array.ty))
 
 
-def wide(numpy: Any, array: Any) -> Any:
+def wide(np: Any, array: Any) -> Any:
     """A NumPy array as floats that BLAS can multiply."""
-    return array if array.dtype.char in "fd" else array.astype(numpy.float32)
+    return array if array.dtype.char in "fd" else array.astype(np.float32)
 
 
 def static_count(sizes: Iterable[ir.Expr]) -> float:

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, is_constant
-from tvmscript.symbolic import Bounds, nonnegative, provably_equal
+from tvmscript.symbolic import Bounds, nonnegative, provably_equal, simplify
 
 Dims = tuple[ir.Expr, ...]
 ZERO, ONE = ir.IntImm(0, ir.INT64), ir.IntImm(1, ir.INT64)
@@ -22,6 +22,13 @@ def size_ranges(dims: Dims, others: Dims = ()) -> dict[ir.Var, Bounds]:
     return nonnegative([*ir.variables_in(dims), *[var for var in ir.variables_in(others) if var in KNOWN_SIZES.get()]])
 
 
+def shown(size: ir.Expr | int) -> str:
+    """An extent as messages show it."""
+    if isinstance(size, int):
+        return str(size)
+    return str(size.value) if isinstance(size, ir.IntImm) else simplify(size).script().splitlines()[-1]
+
+
 def written(dims: Sequence[ir.Expr]) -> str:
     """A shape as messages show it."""
     return ir.TensorType(tuple(dims)).script().splitlines()[-1].removeprefix("R.Tensor(")[:-1]
@@ -32,6 +39,19 @@ def axis_of(axis: int, ndim: int) -> int:
     if not -ndim <= axis < ndim:
         raise Mistake(f"axis {axis} is out of range for a tensor of {ndim} dimensions")
     return axis % ndim
+
+
+def axis_in(tensor: ir.TensorType, axis: int) -> int:
+    """`axis` counted from the front; -1 if the tensor's rank is unknown."""
+    return -1 if tensor.ndim == -1 else axis_of(axis, tensor.ndim)
+
+
+def distinct_axes(axes: Sequence[int], ndim: int) -> list[int]:
+    """`axes` counted from the front."""
+    positions = [axis_of(axis, ndim) for axis in axes]
+    if len(set(positions)) != len(positions):
+        raise Mistake(f"the axes {list(axes)} name one axis twice")
+    return positions
 
 
 def common_dtype(*tensors: ir.TensorType) -> str | None:
@@ -92,6 +112,11 @@ def broadcast_type(tensors: Sequence[ir.TensorType], dtype: str | None, vdevice:
     return ir.TensorType(shape, dtype, rank, vdevice)
 
 
+def shaped(like: ir.TensorType, dims: Sequence[ir.Expr] | None, ndim: int, dtype: str | None = None) -> ir.TensorType:
+    """A tensor on the device of `like`, and of its dtype unless another is given."""
+    return ir.TensorType(None if dims is None else tuple(dims), dtype or like.dtype, ndim, like.vdevice)
+
+
 def with_shape(shape: ir.Expr, dtype: str | None, vdevice: ir.VDevice | None = None) -> ir.TensorType:
     """The type of a tensor whose shape is the value `shape`."""
     return ir.TensorType(shape.values if isinstance(shape, ir.ShapeExpr) else shape, dtype, shape.ty.ndim, vdevice)
@@ -106,3 +131,8 @@ def product(sizes: Sequence[ir.Expr]) -> ir.Expr:
 
 def ceildiv(a: ir.Expr, b: ir.Expr | int) -> ir.Expr:
     return (a + b - 1) // b
+
+
+def is_multiple(size: ir.Expr, factor: int) -> bool:
+    """Whether that is provable. A lowering that cannot tell declines, and the call is checked with the real sizes."""
+    return provably_equal(simplify(size % factor), ZERO)

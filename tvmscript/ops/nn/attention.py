@@ -8,11 +8,12 @@ from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, is_constant, select
 from tvmscript.ops import kernels
 from tvmscript.ops.arrays import all_of, static_count, wide, widened
-from tvmscript.ops.checks import require_choice, require_float, require_multiple, require_rank, require_shape, shaped
+from tvmscript.ops.checks import require_choice, require_float, require_multiple, require_rank, require_shape
 from tvmscript.ops.kernels import Array, like, reduced, stored
 from tvmscript.ops.nn.softmax import lower_softmax
 from tvmscript.ops.operator import Spelling, operator
 from tvmscript.ops.parameters import Attribute, OptionalInt, OptionalTensor, OptionalText, Tensor
+from tvmscript.ops.shapes import shaped
 from tvmscript.ops.values import as_float
 
 _MOST_KERNEL_SCORES = 1 << 22
@@ -122,7 +123,7 @@ def _lower(
 
 @attention.in_library
 def _attend(
-    numpy: Any,
+    np: Any,
     query: Any,
     key: Any,
     value: Any,
@@ -135,8 +136,8 @@ def _attend(
     keys, width = key.shape[1], value.shape[3]
     if key.shape[0] != batch or key.shape[3] != features or value.shape[:2] != key.shape[:2]:
         raise Mistake(f"the shapes {query.shape}, {key.shape} and {value.shape} do not fit together")
-    query = wide(numpy, query) * (scale.value if scale else 1 / math.sqrt(features or 1))
-    result = numpy.zeros((batch, queries, heads, width), query.dtype)
+    query = wide(np, query) * (scale.value if scale else 1 / math.sqrt(features or 1))
+    result = np.zeros((batch, queries, heads, width), query.dtype)
     if not keys or not result.size:
         return result
     # Heads are split in two, the inner of which share their keys and values.
@@ -148,9 +149,9 @@ def _attend(
         array = array if array.shape[2] % outer == 0 else array.repeat(outer // array.shape[2], axis=2)
         return array.reshape(*array.shape[:2], outer, array.shape[2] // outer, array.shape[3]).transpose(0, 2, 3, 1, 4)
 
-    query, key, value, outputs = by_head(query), by_head(wide(numpy, key)), by_head(wide(numpy, value)), by_head(result)
+    query, key, value, outputs = by_head(query), by_head(wide(np, key)), by_head(wide(np, value)), by_head(result)
     if bias is not None:
-        bias = numpy.broadcast_to(wide(numpy, bias), (batch, heads, queries, keys))
+        bias = np.broadcast_to(wide(np, bias), (batch, heads, queries, keys))
         bias = bias.reshape(batch, outer, heads // outer, queries, keys)
     lead = abs(keys - queries)
     rows = max(_FEWEST_QUERIES_AT_A_TIME, _SCORES_AT_A_TIME // (heads * keys))
@@ -158,19 +159,19 @@ def _attend(
     for start in range(0, queries, rows):
         stop = min(queries, start + rows)
         seen = min(keys, stop + lead * (causal_mask == "BottomRight")) if causal_mask else keys
-        conditions = _visible(numpy.arange(start, stop)[:, None], numpy.arange(seen), lead, causal_mask, window_size)
-        hidden = ~numpy.logical_and.reduce(conditions) if conditions else None
+        conditions = _visible(np.arange(start, stop)[:, None], np.arange(seen), lead, causal_mask, window_size)
+        hidden = ~np.logical_and.reduce(conditions) if conditions else None
         for first in range(0, batch, batches):
             some = slice(first, first + batches)
             scores = query[some, ..., start:stop, :] @ key[some, ..., :seen, :].swapaxes(-1, -2)
             if bias is not None:
                 scores += bias[some, ..., start:stop, :seen]
             if hidden is not None:
-                numpy.copyto(scores, -math.inf, where=hidden)
+                np.copyto(scores, -math.inf, where=hidden)
             scores -= scores.max(-1, keepdims=True)
-            numpy.exp(scores, out=scores)
+            np.exp(scores, out=scores)
             totals = scores.sum(-1, keepdims=True)
-            numpy.divide(scores @ value[some, ..., :seen, :], totals, out=outputs[some, ..., start:stop, :])
+            np.divide(scores @ value[some, ..., :seen, :], totals, out=outputs[some, ..., start:stop, :])
     return result
 
 
@@ -211,14 +212,14 @@ def attention_var_len(
 
 @attention_var_len.in_library
 def _attend_sequences(
-    numpy: Any, queries: Any, keys: Any, values: Any, seqstart_q: Any, _: Any, seqstart_k: Any, __: Any, *options: Any
+    np: Any, queries: Any, keys: Any, values: Any, seqstart_q: Any, _: Any, seqstart_k: Any, __: Any, *options: Any
 ) -> Any:
     own, other = _sequences(seqstart_q, "seqstart_q", queries), _sequences(seqstart_k, "seqstart_k", keys)
     if len(own) != len(other):
         raise Mistake(f"there are {len(own)} sequences of queries, but {len(other)} of keys")
-    result = numpy.zeros((*queries.shape[:3], values.shape[3]), queries.dtype)
+    result = np.zeros((*queries.shape[:3], values.shape[3]), queries.dtype)
     for rows, seen in zip(own, other):
-        result[:, rows] = _attend(numpy, queries[:, rows], keys[:, seen], values[:, seen], None, *options)
+        result[:, rows] = _attend(np, queries[:, rows], keys[:, seen], values[:, seen], None, *options)
     return result
 
 

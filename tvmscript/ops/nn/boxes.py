@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.ops.arrays import wide
-from tvmscript.ops.checks import extent, require_choice, require_dtype, require_multiple, require_shape, shaped
+from tvmscript.ops.checks import require_choice, require_dtype, require_multiple, require_shape
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Flag, Float, Int, Tensor, Text
-from tvmscript.ops.values import as_float, as_sequence
+from tvmscript.ops.shapes import ONE, shaped
+from tvmscript.ops.values import as_float, as_sequence, as_size
 
 Floats = Annotated[tuple[float, ...], Attribute(lambda value: tuple([as_float(item) for item in as_sequence(value)]))]
 _UNKNOWN = (None, None, None)
@@ -36,12 +37,12 @@ def multibox_transform_loc(
     require_shape(anchor, "anchor", (1, anchors, 4))
     require_dtype(loc_pred, "loc_pred", cls_pred.dtype)
     require_dtype(anchor, "anchor", cls_pred.dtype)
-    return ir.TupleType((shaped(cls_pred, dims and (dims[0], dims[2], extent(4)), 3), shaped(cls_pred, dims, 3)))
+    return ir.TupleType((shaped(cls_pred, dims and (dims[0], dims[2], as_size(4)), 3), shaped(cls_pred, dims, 3)))
 
 
 @multibox_transform_loc.in_library
 def _decode(
-    numpy: Any,
+    np: Any,
     cls_pred: Any,
     loc_pred: Any,
     anchor: Any,
@@ -51,15 +52,15 @@ def _decode(
     keep_background: bool,
     apply_softmax: bool,
 ) -> tuple[Any, Any]:
-    scores, anchor = wide(numpy, cls_pred), wide(numpy, anchor)
-    offsets = wide(numpy, loc_pred).reshape(len(scores), scores.shape[2], 4) * numpy.array(variances, scores.dtype)
+    scores, anchor = wide(np, cls_pred), wide(np, anchor)
+    offsets = wide(np, loc_pred).reshape(len(scores), scores.shape[2], 4) * np.array(variances, scores.dtype)
     sides = anchor[..., 2:] - anchor[..., :2]
     centres = (anchor[..., :2] + anchor[..., 2:]) / 2 + offsets[..., :2] * sides
-    reach = numpy.exp(offsets[..., 2:]) * sides / 2
+    reach = np.exp(offsets[..., 2:]) * sides / 2
     # Anchors and offsets put x first, and the result y.
-    boxes = numpy.concatenate([(centres - reach)[..., ::-1], (centres + reach)[..., ::-1]], -1)
+    boxes = np.concatenate([(centres - reach)[..., ::-1], (centres + reach)[..., ::-1]], -1)
     if apply_softmax:
-        scores = numpy.exp(scores - scores.max(1, keepdims=True))
+        scores = np.exp(scores - scores.max(1, keepdims=True))
         scores /= scores.sum(1, keepdims=True)
     scores = scores * (scores >= threshold)
     if not keep_background:
@@ -85,19 +86,19 @@ def get_valid_counts(data: Tensor, score_threshold: Float = 0.0, id_index: Int =
 
 
 @get_valid_counts.in_library
-def _valid_boxes(numpy: Any, data: Any, score_threshold: float, id_index: int, score_index: int) -> tuple[Any, ...]:
+def _valid_boxes(np: Any, data: Any, score_threshold: float, id_index: int, score_index: int) -> tuple[Any, ...]:
     is_valid = data[..., score_index] > score_threshold
     if id_index >= 0:
         is_valid &= data[..., id_index] >= 0
-    places = numpy.argsort(~is_valid, 1, kind="stable")
-    boxes = numpy.take_along_axis(data, places[..., None], 1)
-    is_spare = ~numpy.take_along_axis(is_valid, places, 1)
+    places = np.argsort(~is_valid, 1, kind="stable")
+    boxes = np.take_along_axis(data, places[..., None], 1)
+    is_spare = ~np.take_along_axis(is_valid, places, 1)
     boxes[is_spare] = places[is_spare] = -1
     return is_valid.sum(1), boxes, places
 
 
 def _survivors(
-    numpy: Any,
+    np: Any,
     corners: Any,
     scores: Any,
     classes: Any,
@@ -110,23 +111,21 @@ def _survivors(
 
     A positive `sigma` also lowers, in place, the `scores` of those that it overlaps by less.
     """
-    low, high = numpy.minimum(corners[:, :2], corners[:, 2:]).T, numpy.maximum(corners[:, :2], corners[:, 2:]).T
+    low, high = np.minimum(corners[:, :2], corners[:, 2:]).T, np.maximum(corners[:, :2], corners[:, 2:]).T
     areas = (high[0] - low[0]) * (high[1] - low[1])
     picked: list[int] = []
-    waiting = numpy.flatnonzero(scores > least_score)
+    waiting = np.flatnonzero(scores > least_score)
     while waiting.size and len(picked) < limit:
         best = waiting[scores[waiting].argmax()]
         picked.append(best)
-        sides = numpy.minimum(high[:, waiting], high[:, best, None]) - numpy.maximum(
-            low[:, waiting], low[:, best, None]
-        )
-        shared = numpy.maximum(sides[0], 0) * numpy.maximum(sides[1], 0)
+        sides = np.minimum(high[:, waiting], high[:, best, None]) - np.maximum(low[:, waiting], low[:, best, None])
+        shared = np.maximum(sides[0], 0) * np.maximum(sides[1], 0)
         union = areas[waiting] + areas[best] - shared
-        overlap = numpy.divide(shared, union, out=numpy.zeros_like(shared), where=union > 0)
+        overlap = np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
         competes = True if classes is None else classes[waiting] == classes[best]
         is_removed = (competes & (overlap >= iou_threshold)) | (waiting == best)
         if sigma > 0:
-            scores[waiting] *= numpy.exp(-0.5 / sigma * overlap * overlap * (competes & ~is_removed))
+            scores[waiting] *= np.exp(-0.5 / sigma * overlap * overlap * (competes & ~is_removed))
             is_removed |= scores[waiting] <= least_score
         waiting = waiting[~is_removed]
     return picked
@@ -158,13 +157,13 @@ def non_max_suppression(
     boxes = shaped(data, dims, 3)
     if not return_indices:
         return boxes
-    chosen = shaped(data, dims and dims[:2], 2, "int32"), shaped(data, dims and (dims[0], extent(1)), 2, "int32")
+    chosen = shaped(data, dims and dims[:2], 2, "int32"), shaped(data, dims and (dims[0], ONE), 2, "int32")
     return ir.TupleType((boxes, *chosen) if soft_nms_sigma > 0 else chosen)
 
 
 @non_max_suppression.in_library
 def _suppress(
-    numpy: Any,
+    np: Any,
     data: Any,
     valid_count: Any,
     indices: Any,
@@ -180,16 +179,16 @@ def _suppress(
     soft_nms_sigma: float,
     score_threshold: float,
 ) -> Any:
-    data, is_soft = wide(numpy, data), soft_nms_sigma > 0
-    boxes, chosen = numpy.full_like(data, -1), numpy.full(data.shape[:2], -1)
-    counts = numpy.zeros((len(data), 1), int)
+    data, is_soft = wide(np, data), soft_nms_sigma > 0
+    boxes, chosen = np.full_like(data, -1), np.full(data.shape[:2], -1)
+    counts = np.zeros((len(data), 1), int)
     for image, valid in enumerate(valid_count.tolist()):
         if valid > data.shape[1]:
             raise Mistake(f"`valid_count` is {valid} for image {image}, which has {data.shape[1]} boxes")
-        order = numpy.argsort(-data[image, : max(valid, 0), score_index], kind="stable")[: top_k if top_k > 0 else None]
+        order = np.argsort(-data[image, : max(valid, 0), score_index], kind="stable")[: top_k if top_k > 0 else None]
         ranked = data[image, order]
         kept = _survivors(
-            numpy,
+            np,
             ranked[:, coord_start : coord_start + 4],
             ranked[:, score_index],
             None if force_suppress or id_index < 0 else ranked[:, id_index],
@@ -219,34 +218,34 @@ def all_class_non_max_suppression(
     corners, scored = require_shape(boxes, "boxes", _UNKNOWN), require_shape(scores, "scores", _UNKNOWN)
     sizes = (corners[0], scored[1], corners[1]) if corners and scored else None
     if output_format == "onnx":
-        rows = shaped(boxes, sizes and (sizes[0] * sizes[1] * sizes[2], extent(3)), 2, "int64")
-        return ir.TupleType((rows, shaped(boxes, (extent(1),), 1, "int64")))
+        rows = shaped(boxes, sizes and (sizes[0] * sizes[1] * sizes[2], as_size(3)), 2, "int64")
+        return ir.TupleType((rows, shaped(boxes, (ONE,), 1, "int64")))
     slots = sizes and (sizes[0], sizes[1] * sizes[2])
-    rows = shaped(boxes, slots and (*slots, extent(2)), 3, "int64")
+    rows = shaped(boxes, slots and (*slots, as_size(2)), 3, "int64")
     return ir.TupleType((rows, shaped(boxes, slots, 2, "float32"), shaped(boxes, slots and slots[:1], 1, "int64")))
 
 
 @all_class_non_max_suppression.in_library
 def _suppress_each_class(
-    numpy: Any, boxes: Any, scores: Any, limit: Any, iou_threshold: Any, score_threshold: Any, output_format: str
+    np: Any, boxes: Any, scores: Any, limit: Any, iou_threshold: Any, score_threshold: Any, output_format: str
 ) -> tuple[Any, ...]:
     require_choice("output_format", output_format, ("onnx", "tensorflow"))
     batch, classes, count = scores.shape
     if boxes.shape != (batch, count, 4):
         raise Mistake(f"`boxes` must have shape {(batch, count, 4)} to match `scores`, got {boxes.shape}")
-    boxes, scores = wide(numpy, boxes), wide(numpy, scores)
+    boxes, scores = wide(np, boxes), wide(np, scores)
     # TVM selects nothing unless the threshold of overlap is positive.
     options = limit.item() if iou_threshold.item() > 0 else 0, score_threshold.item(), iou_threshold.item()
     found = [
         (image, kind, box)
-        for image, kind in numpy.ndindex(batch, classes)
-        for box in _survivors(numpy, boxes[image], scores[image, kind], None, *options)
+        for image, kind in np.ndindex(batch, classes)
+        for box in _survivors(np, boxes[image], scores[image, kind], None, *options)
     ]
-    rows = numpy.array(found, numpy.int64).reshape(-1, 3)
+    rows = np.array(found, np.int64).reshape(-1, 3)
     if output_format == "onnx":
-        return rows, numpy.array([len(rows)])
-    totals = numpy.bincount(rows[:, 0], minlength=batch)
-    is_filled = numpy.arange(classes * count) < totals[:, None]
-    selected, selected_scores = numpy.zeros((*is_filled.shape, 2), numpy.int64), numpy.zeros(is_filled.shape)
+        return rows, np.array([len(rows)])
+    totals = np.bincount(rows[:, 0], minlength=batch)
+    is_filled = np.arange(classes * count) < totals[:, None]
+    selected, selected_scores = np.zeros((*is_filled.shape, 2), np.int64), np.zeros(is_filled.shape)
     selected[is_filled], selected_scores[is_filled] = rows[:, 1:], scores[tuple(rows.T)]
     return selected, selected_scores, totals

@@ -12,13 +12,13 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, constant, if_then_else
 from tvmscript.ops.arrays import accumulator, all_of, converted, padded, replaced, static_count
-from tvmscript.ops.checks import is_multiple, require_multiple, require_positive, shown
+from tvmscript.ops.checks import require_multiple, require_positive
 from tvmscript.ops.kernels import Array, like, reduced, stored
 from tvmscript.ops.nn import patches
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, packed, parse_layout, relaid, sizes_in, unpacked
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, Slide, SpatialOperator, slides
 from tvmscript.ops.parameters import Int, Ints, OptionalDType, OptionalText, Tensor, Text
-from tvmscript.ops.shapes import common_dtype, common_vdevice
+from tvmscript.ops.shapes import common_dtype, common_vdevice, is_multiple, shown
 from tvmscript.symbolic import provably_different, provably_equal, simplify
 
 _MOST_SPARSE_PRODUCTS = 4_000_000
@@ -151,7 +151,7 @@ def _turned(filters: Array, inputs: ir.Expr, outputs: ir.Expr, groups: int) -> A
     return Array([outputs * groups, inputs, *window], element)
 
 
-def _run(numpy: Any, data: Any, weight: Any, conv: _Convolution) -> Any:
+def _run(np: Any, data: Any, weight: Any, conv: _Convolution) -> Any:
     require_positive("dilation", *conv.dilation)
     image = unpacked(data, conv.data_layout, "NC" + conv.axes)
     filters = unpacked(weight, conv.kernel_layout, ("IO" if conv.output_padding else "OI") + conv.axes)
@@ -159,21 +159,21 @@ def _run(numpy: Any, data: Any, weight: Any, conv: _Convolution) -> Any:
     is_integer = "int" in conv.out_dtype if conv.out_dtype not in (None, "void") else data.dtype.kind in "iub"
     if is_integer:
         # Sums of products of 16-bit integers are exact in float64, for which there is BLAS.
-        exact = numpy.float64 if max(data.itemsize, weight.itemsize) <= 2 else numpy.int64
-        image, filters = image.astype(numpy.int64).astype(exact), filters.astype(numpy.int64).astype(exact)
+        exact = np.float64 if max(data.itemsize, weight.itemsize) <= 2 else np.int64
+        image, filters = image.astype(np.int64).astype(exact), filters.astype(np.int64).astype(exact)
     else:
-        dtype = numpy.float64 if conv.out_dtype == "float64" or data.dtype.char == "d" else numpy.float32
+        dtype = np.float64 if conv.out_dtype == "float64" or data.dtype.char == "d" else np.float32
         image, filters = image.astype(dtype, copy=False), filters.astype(dtype, copy=False)
     if conv.output_padding:
-        result = patches.convolve_transposed(numpy, image, filters, along, conv.groups, conv.output_padding)
+        result = patches.convolve_transposed(np, image, filters, along, conv.groups, conv.output_padding)
     else:
-        result = patches.convolve(numpy, image, filters, along, conv.groups)
-    return packed(numpy, result.astype(numpy.int64) if is_integer else result, "NC" + conv.axes, conv.out_layout)
+        result = patches.convolve(np, image, filters, along, conv.groups)
+    return packed(np, result.astype(np.int64) if is_integer else result, "NC" + conv.axes, conv.out_layout)
 
 
 def _implement(operator: SpatialOperator, attributes: Callable[..., _Convolution]) -> None:
     operator.lowering(lambda out, data, weight, *given: _lower(out, data, weight, attributes(*given)))
-    operator.in_library(lambda numpy, data, weight, *given: _run(numpy, data, weight, attributes(*given)))
+    operator.in_library(lambda np, data, weight, *given: _run(np, data, weight, attributes(*given)))
 
 
 def _not_transposed(strides: Sequence[int], padding: Sequence[int], *rest: Any) -> _Convolution:

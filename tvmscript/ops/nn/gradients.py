@@ -26,7 +26,7 @@ for _name, _doc in {
     "start_checkpoint": "The value itself; what follows from it is computed again in the backward pass.",
     "end_checkpoint": "The value itself, which ends what the backward pass computes again.",
 }.items():
-    Operator(f"grad.{_name}", _marked, _doc).in_library(lambda numpy, value: value)
+    Operator(f"grad.{_name}", _marked, _doc).in_library(lambda np, value: value)
 
 
 def _pooled_gradient(
@@ -46,7 +46,7 @@ def _pooled_gradient(
 
 def _unpool(
     is_max: bool,
-    numpy: Any,
+    np: Any,
     output_grad: Any,
     data: Any,
     pool_size: Sequence[int],
@@ -60,7 +60,7 @@ def _unpool(
 ) -> Any:
     """Each window's gradient goes to the first of its maxima, or in equal shares to all that its mean counts."""
     image = unpacked(data, layout_of(layout, "NCHW").text, "NCHW")
-    grad = wide(numpy, unpacked(output_grad, layout_of(out_layout, "NCHW").text, "NCHW"))
+    grad = wide(np, unpacked(output_grad, layout_of(out_layout, "NCHW").text, "NCHW"))
     require_positive("dilation", *dilation)
     along = slides(pool_size, strides, dilation, padding)
     sizes, counts = image.shape[2:], grad.shape[2:]
@@ -68,20 +68,20 @@ def _unpool(
     if grad.shape[:2] != image.shape[:2] or any(not 0 <= limit - n <= ceil_mode for n, limit in zip(counts, most)):
         raise Mistake(f"`output_grad` has shape {output_grad.shape}, which pooling {data.shape} does not give")
     margins = [(slide.before, slide.after + slide.stride) for slide in along]
-    windows = [met for _, met in taps(along, counts)]
+    windows = list(taps(along, counts))
     if is_max:
-        framed = numpy.pad(wide(numpy, image), [(0, 0), (0, 0), *margins], constant_values=-math.inf)
-        winners = numpy.stack([framed[met] for met in windows]).argmax(0)
+        framed = np.pad(wide(np, image), [(0, 0), (0, 0), *margins], constant_values=-math.inf)
+        winners = np.stack([framed[met] for met in windows]).argmax(0)
     elif count_include_pad:
         grad = grad / len(windows)
     else:
-        inside = numpy.pad(numpy.ones(sizes, grad.dtype), margins)
-        grad = grad / numpy.maximum(sum(inside[met] for met in windows), 1)
-    result = numpy.zeros((*image.shape[:2], *[size + sum(margin) for size, margin in zip(sizes, margins)]), grad.dtype)
+        inside = np.pad(np.ones(sizes, grad.dtype), margins)
+        grad = grad / np.maximum(sum(inside[met] for met in windows), 1)
+    result = np.zeros((*image.shape[:2], *[size + sum(margin) for size, margin in zip(sizes, margins)]), grad.dtype)
     for number, met in enumerate(windows):
-        result[met] += numpy.where(winners == number, grad, 0) if is_max else grad
+        result[met] += np.where(winners == number, grad, 0) if is_max else grad
     result = result[(..., *[slice(slide.before, slide.before + size) for slide, size in zip(along, sizes)])]
-    return packed(numpy, result, "NCHW", layout)
+    return packed(np, result, "NCHW", layout)
 
 
 for _kind in ("max", "avg"):
@@ -102,14 +102,14 @@ def take_backward(output_grad: Tensor, x: Tensor, indices: Tensor, axis: Optiona
 
 
 @take_backward.in_library
-def _take_backward(numpy: Any, output_grad: Any, x: Any, indices: Any, axis: int | None) -> Any:
-    grad = output_grad if output_grad.dtype.kind in "iu" else wide(numpy, output_grad)
-    result = numpy.zeros(x.size if axis is None else x.shape, grad.dtype)
+def _take_backward(np: Any, output_grad: Any, x: Any, indices: Any, axis: int | None) -> Any:
+    grad = output_grad if output_grad.dtype.kind in "iu" else wide(np, output_grad)
+    result = np.zeros(x.size if axis is None else x.shape, grad.dtype)
     axis = axis_of(axis or 0, result.ndim)
     if grad.shape != (taken := (*result.shape[:axis], *indices.shape, *result.shape[axis + 1 :])):
         raise Mistake(f"`output_grad` must have the shape of what was taken, {taken}, got {grad.shape}")
     outside = indices[(indices < 0) | (indices >= result.shape[axis])]
     if outside.size:
         raise Mistake(f"the index {outside[0]} is out of range for an axis of extent {result.shape[axis]}")
-    numpy.add.at(result, (*[slice(None)] * axis, indices), grad)
+    np.add.at(result, (*[slice(None)] * axis, indices), grad)
     return result.reshape(x.shape)

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import if_then_else
-from tvmscript.ops.checks import extent, shown
 from tvmscript.ops.kernels import Array, like
-from tvmscript.ops.shapes import Dims
+from tvmscript.ops.shapes import ZERO, Dims, shown
+from tvmscript.ops.values import as_size
 from tvmscript.symbolic import provably_different, simplify
 
 _BLOCK = r"([1-9]\d{0,8})([a-z])"
@@ -74,7 +74,7 @@ def axis_sizes(tensor: ir.TensorType, name: str, layout: Layout) -> dict[str, ir
     if tensor.dims is None:
         return None
     for letters, size in zip(layout.dimensions, tensor.dims):
-        if letters.islower() and provably_different(size, extent(_block_size(layout, letters))):
+        if letters.islower() and provably_different(size, as_size(_block_size(layout, letters))):
             raise Mistake(f"`{name}` has a block of {shown(size)}, which its layout {layout.text!r} does not")
     return sizes_in(tensor.dims, layout)
 
@@ -86,7 +86,7 @@ def dims_in(sizes: Mapping[str, ir.Expr] | None, layout: Layout) -> Dims | None:
 
 def _dimension(sizes: Mapping[str, ir.Expr], layout: Layout, letters: str) -> ir.Expr:
     if letters.islower():
-        return extent(_block_size(layout, letters))
+        return as_size(_block_size(layout, letters))
     block = layout.block_of(letters)
     return simplify(sizes[letters] if block == 1 else (sizes[letters] + (block - 1)) // block)
 
@@ -119,7 +119,7 @@ def relaid(array: Array, source: Layout, target: Layout) -> Array:
 def _index(at: Mapping[str, ir.Expr], layout: Layout, letters: str) -> ir.Expr:
     if letters.isupper():
         return at[letters] // layout.block_of(letters)
-    index = extent(0)
+    index: ir.Expr = ZERO
     for letter in letters:
         index = index * layout.blocks[letter] + at[letter.upper()] % layout.blocks[letter]
     return index
@@ -137,13 +137,13 @@ def unpacked(array: Any, text: str, axes: str) -> Any:
     return split.transpose(order).reshape([sizes[axis] * layout.block_of(axis) for axis in axes])
 
 
-def packed(numpy: Any, array: Any, axes: str, text: str) -> Any:
+def packed(np: Any, array: Any, axes: str, text: str) -> Any:
     """The inverse of `unpacked`."""
     if text == axes:
         return array
     layout = parse_layout(text)
     if layout.blocks:
-        array = numpy.pad(array, [(0, -size % layout.block_of(axis)) for axis, size in zip(axes, array.shape)])
+        array = np.pad(array, [(0, -size % layout.block_of(axis)) for axis, size in zip(axes, array.shape)])
     sizes = {**{axis: size // layout.block_of(axis) for axis, size in zip(axes, array.shape)}, **layout.blocks}
     letters = [letter for axis in axes for letter in (axis, axis.lower()) if letter in sizes]
     split = array.reshape([sizes[letter] for letter in letters])

@@ -7,7 +7,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant, if_then_else
 from tvmscript.ops.arrays import accumulator, widened
-from tvmscript.ops.checks import require_choice, require_rank, require_shape
+from tvmscript.ops.checks import require_choice, require_integers, require_rank, require_shape
 from tvmscript.ops.kernels import Array, like, reduced
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, OptionalTensor, Tensor, Text
@@ -53,8 +53,7 @@ def nll_loss(
 ) -> ir.Type:
     """Minus the weighted prediction for each target class, with their sum or weighted mean if asked."""
     require_choice("reduction", reduction, _REDUCTIONS)
-    if targets.dtype and not ir.prim_type(targets.dtype).is_integer:
-        raise Mistake(f"`targets` must have an integer dtype, got {targets.dtype}")
+    require_integers(targets, "targets")
     if predictions.ndim == 0:
         raise Mistake("`predictions` must have a dimension of classes")
     samples = classes = None
@@ -66,10 +65,8 @@ def nll_loss(
         require_rank(targets, "targets", predictions.ndim - 1)
     if weights is not None:
         require_shape(weights, "weights", [classes])
-    dtype, vdevice = (
-        common_dtype(predictions, weights or predictions),
-        common_vdevice(predictions, weights or predictions),
-    )
+    factors = predictions, weights or predictions
+    dtype, vdevice = common_dtype(*factors), common_vdevice(*factors)
     if reduction == "none":
         return ir.TensorType(samples, dtype, max(predictions.ndim - 1, -1), vdevice)
     return ir.TensorType((), dtype, 0, vdevice)

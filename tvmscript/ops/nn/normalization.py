@@ -10,20 +10,11 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast
 from tvmscript.ops.arrays import widened
-from tvmscript.ops.checks import (
-    distinct_axes,
-    is_multiple,
-    require_dtype,
-    require_float,
-    require_multiple,
-    require_positive,
-    require_shape,
-    shaped,
-)
-from tvmscript.ops.kernels import Array, like, math, pointwise, product, reduced_over, stored
+from tvmscript.ops.checks import require_dtype, require_float, require_multiple, require_positive, require_shape
+from tvmscript.ops.kernels import Array, like, math, pointwise, reduced_over, stored
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Flag, Float, Int, Ints, Tensor
-from tvmscript.ops.shapes import axis_of
+from tvmscript.ops.shapes import axis_of, distinct_axes, is_multiple, product, shaped
 from tvmscript.symbolic import provably_equal, simplify
 
 

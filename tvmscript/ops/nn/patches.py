@@ -13,16 +13,16 @@ _PATCH_ELEMENTS = 1 << 19
 """Patches are gathered about this many elements at a time, so that they stay in cache and memory stays bounded."""
 
 
-def convolve(numpy: Any, image: Any, filters: Any, along: Sequence[Slide], groups: int) -> Any:
+def convolve(np: Any, image: Any, filters: Any, along: Sequence[Slide], groups: int) -> Any:
     """`filters` is indexed by output channel, input channel within the group, then space."""
     batch, channels, *sizes = image.shape
     outputs, inputs, *window = filters.shape
     _check_channels(channels, inputs * groups, outputs, groups)
     positions = _checked([slide.positions(size) for slide, size in zip(along, sizes)])
     if any(slide.before or slide.after for slide in along):
-        image = _framed(numpy, image, [(slide.before, slide.after) for slide in along])
+        image = _framed(np, image, [(slide.before, slide.after) for slide in along])
     steps = image.strides[2:]
-    patches = numpy.lib.stride_tricks.as_strided(
+    patches = np.lib.stride_tricks.as_strided(
         image,
         (batch, channels, *window, *positions),
         (
@@ -33,34 +33,34 @@ def convolve(numpy: Any, image: Any, filters: Any, along: Sequence[Slide], group
     )
     depth, row = inputs * math.prod(window), math.prod(positions[1:])
     matrices = filters.reshape(groups, outputs // groups, depth)
-    result = numpy.empty((batch, groups, outputs // groups, positions[0] * row), image.dtype)
+    result = np.empty((batch, groups, outputs // groups, positions[0] * row), image.dtype)
     buffer = None
     for images, start, stop in _pieces(batch, positions[0], groups * depth * row):
         piece = patches[(images, slice(None), *[slice(None)] * len(window), slice(start, stop))]
         if not piece.flags.c_contiguous:
             # One buffer serves every piece, since fresh memory costs more to touch than the product to compute.
-            buffer = numpy.empty(piece.size, image.dtype) if buffer is None else buffer
+            buffer = np.empty(piece.size, image.dtype) if buffer is None else buffer
             piece, scattered = buffer[: piece.size].reshape(piece.shape), piece
             piece[...] = scattered
         columns = piece.reshape(len(piece), groups, depth, (stop - start) * row)
-        numpy.matmul(matrices, columns, out=result[images, ..., start * row : stop * row])
+        np.matmul(matrices, columns, out=result[images, ..., start * row : stop * row])
     return result.reshape(batch, outputs, *positions)
 
 
 def convolve_transposed(
-    numpy: Any, image: Any, filters: Any, along: Sequence[Slide], groups: int, output_padding: Sequence[int]
+    np: Any, image: Any, filters: Any, along: Sequence[Slide], groups: int, output_padding: Sequence[int]
 ) -> Any:
     """`filters` is indexed by input channel, output channel within the group, then space."""
     batch, channels, *sizes = image.shape
     inputs, outputs, *window = filters.shape
     _check_channels(channels, inputs, inputs, groups)
     covered = _checked([slide.covered(size) for slide, size in zip(along, sizes)])
-    columns = numpy.ascontiguousarray(image).reshape(batch, groups, inputs // groups, math.prod(sizes))
+    columns = np.ascontiguousarray(image).reshape(batch, groups, inputs // groups, math.prod(sizes))
     by_offset = filters.reshape(groups, inputs // groups, outputs, math.prod(window)).transpose(3, 0, 2, 1)
-    result = numpy.zeros((batch, groups * outputs, *covered), image.dtype)
-    for matrices, (_, met) in zip(numpy.ascontiguousarray(by_offset), taps(along, sizes)):
+    result = np.zeros((batch, groups * outputs, *covered), image.dtype)
+    for matrices, met in zip(np.ascontiguousarray(by_offset), taps(along, sizes)):
         result[met] += (matrices @ columns).reshape(batch, groups * outputs, *sizes)
-    return _framed(numpy, result, [(-slide.before, extra - slide.after) for slide, extra in zip(along, output_padding)])
+    return _framed(np, result, [(-slide.before, extra - slide.after) for slide, extra in zip(along, output_padding)])
 
 
 def _pieces(batch: int, rows: int, row_elements: int) -> Iterator[tuple[slice, int, int]]:
@@ -72,13 +72,13 @@ def _pieces(batch: int, rows: int, row_elements: int) -> Iterator[tuple[slice, i
             yield slice(first, first + image_step), start, min(rows, start + row_step)
 
 
-def _framed(numpy: Any, image: Any, margins: Sequence[tuple[int, int]]) -> Any:
+def _framed(np: Any, image: Any, margins: Sequence[tuple[int, int]]) -> Any:
     """`image` with margins of zeros; a negative margin crops it."""
     sizes = image.shape[2:]
     grown = [size + max(before, 0) + max(after, 0) for size, (before, after) in zip(sizes, margins)]
     kept = _checked([size + before + after for size, (before, after) in zip(sizes, margins)])
     if grown != list(sizes):
-        canvas = numpy.zeros((*image.shape[:2], *grown), image.dtype)
+        canvas = np.zeros((*image.shape[:2], *grown), image.dtype)
         canvas[_box([max(before, 0) for before, _ in margins], sizes)] = image
         image = canvas
     return image[_box([max(-before, 0) for before, _ in margins], kept)]

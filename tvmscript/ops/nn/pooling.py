@@ -7,11 +7,13 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, if_then_else
 from tvmscript.ops.arrays import all_of, converted, padded, replaced, widened
-from tvmscript.ops.checks import extent, is_multiple, require_positive, shaped
-from tvmscript.ops.kernels import Array, identity_of, like, product, reduced, stored
+from tvmscript.ops.checks import require_positive
+from tvmscript.ops.kernels import Array, identity_of, like, reduced, stored
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, Slide, SpatialOperator, slides
 from tvmscript.ops.parameters import Flag, Ints, OptionalInts, OptionalText, Tensor, Text
+from tvmscript.ops.shapes import is_multiple, product, shaped
+from tvmscript.ops.values import as_size
 from tvmscript.symbolic import simplify
 
 PRINTED_ATTRIBUTES = "pool_size strides dilation padding ceil_mode count_include_pad layout out_layout"
@@ -71,7 +73,7 @@ def _combined(combine: type[ir.Binary], data: Array, along: Mapping[int, Slide],
 def _counted(slide: Slide, position: ir.Expr, size: ir.Expr, with_padding: bool, ceil_mode: bool) -> ir.Expr:
     """How many elements of a window count towards its mean. What `ceil_mode` adds never does."""
     if not ceil_mode and (with_padding or not (slide.before or slide.after)):
-        return extent(slide.window)
+        return as_size(slide.window)
     start = position * slide.stride - slide.before
     last = binary(ir.Min, (size + (slide.after * with_padding - 1) - start) // slide.dilation, slide.window - 1)
     first = 0 if with_padding else binary(ir.Max, (slide.dilation - 1 - start) // slide.dilation, 0)
@@ -170,7 +172,7 @@ def _define_adaptive_pool(name: str, rank: int, doc: str) -> None:
         data: Tensor, output_size: OptionalInts = None, layout: Text = "NC" + axes, out_layout: OptionalText = None
     ) -> ir.Type:
         ty = _pooled_type(
-            data, axes, layout, out_layout, lambda i, size: extent(output_size[i]) if output_size else size
+            data, axes, layout, out_layout, lambda i, size: as_size(output_size[i]) if output_size else size
         )
         return data if isinstance(data.shape, ir.Expr) and not output_size and layout == out_layout else ty
 

@@ -8,10 +8,11 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant
 from tvmscript.ops.arrays import clamped, padded
-from tvmscript.ops.checks import is_multiple, require_choice, require_multiple, require_positive, shaped
-from tvmscript.ops.kernels import Array, product, stored
+from tvmscript.ops.checks import require_choice, require_least_rank, require_multiple, require_positive
+from tvmscript.ops.kernels import Array, stored
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Float, Int, Ints, Tensor, Text
+from tvmscript.ops.shapes import is_multiple, product, shaped
 
 
 def _mirrored(index: ir.Expr, size: ir.Expr) -> ir.Expr:
@@ -60,8 +61,7 @@ def _pad(out: Any, data: Array, pad_width: Sequence[int], pad_mode: str, pad_val
 def pixel_shuffle(data: Tensor, upscale_factor: Int) -> ir.Type:
     """Spread channels over squares of pixels, in a tensor whose last axes are channel, height and width."""
     require_positive("upscale_factor", upscale_factor)
-    if 0 <= data.ndim < 3:
-        raise Mistake(f"`data` must have at least 3 dimensions, got {data.ndim}")
+    require_least_rank(data, "data", 3)
     if data.dims is None:
         return ir.TensorType(None, data.dtype, data.ndim)
     *batch, channels, height, width = data.dims
@@ -85,11 +85,10 @@ def _pixel_shuffle(out: Any, data: Array, factor: int) -> Any:
 @operator("nn.batch_flatten")
 def batch_flatten(data: Tensor) -> ir.Type:
     """Merge every axis but the first."""
-    if 0 <= data.ndim < 2:
-        raise Mistake(f"`data` must have at least 2 dimensions, got {data.ndim}")
+    require_least_rank(data, "data", 2)
     return data if data.ndim == 2 else shaped(data, data.dims and (data.dims[0], product(data.dims[1:])), 2)
 
 
 @batch_flatten.in_library
-def _batch_flatten(numpy: Any, data: Any) -> Any:
+def _batch_flatten(np: Any, data: Any) -> Any:
     return data.reshape(len(data), math.prod(data.shape[1:]))

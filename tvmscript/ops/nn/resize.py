@@ -7,12 +7,13 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant, select
 from tvmscript.ops.arrays import all_of, clamped, converted, replaced
-from tvmscript.ops.checks import require_choice, shaped
+from tvmscript.ops.checks import require_choice
 from tvmscript.ops.kernels import Array, like, math, stored
 from tvmscript.ops.nn.interpolation import coordinate_type, neighbours, summed
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, SpatialOperator
 from tvmscript.ops.parameters import Attribute, Float, Int, OptionalDType, Shape, Tensor, Text
+from tvmscript.ops.shapes import shaped
 from tvmscript.ops.values import as_float, as_sequence
 
 Region = Annotated[
@@ -30,9 +31,7 @@ _ROUNDINGS: dict[str, Callable[[ir.Expr], ir.Expr]] = {
     "floor": lambda x: math("floor", x + like(_SLACK, x)),
     "ceil": lambda x: math("ceil", x - like(_SLACK, x)),
 }
-_MODES = (
-    *("half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn", "tf_crop_and_resize"),
-)
+_MODES = "half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn", "tf_crop_and_resize"
 
 
 class _Axis(NamedTuple):

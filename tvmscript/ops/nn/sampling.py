@@ -7,13 +7,15 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, if_then_else, select
 from tvmscript.ops.arrays import all_of, clamped, converted, widened
-from tvmscript.ops.checks import extent, require_choice, require_rank, require_shape, shaped
+from tvmscript.ops.checks import require_choice, require_rank, require_shape
 from tvmscript.ops.kernels import Array, like, math, reduced, stored
 from tvmscript.ops.nn.interpolation import coordinate_type, neighbours, summed
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SpatialOperator
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Flag, Shape, Tensor, Text
+from tvmscript.ops.shapes import shaped
+from tvmscript.ops.values import as_size
 
 _BICUBIC_ALPHA = -0.75
 _NEIGHBOURS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
@@ -123,7 +125,7 @@ def _grid_type(data: Tensor, size: Shape, align_corners: Flag = True) -> ir.Type
     if rank not in (2, 3):
         raise Mistake("`size` must be known to have 2 or 3 extents")
     dims = require_shape(data, "data", (None, rank, rank + 1))
-    known = (dims[0], extent(rank), *size.values) if dims and isinstance(size, ir.ShapeExpr) else None
+    known = (dims[0], as_size(rank), *size.values) if dims and isinstance(size, ir.ShapeExpr) else None
     return shaped(data, known, rank + 2)
 
 

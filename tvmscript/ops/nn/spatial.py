@@ -77,8 +77,8 @@ def slides(
     return [Slide(*parts) for parts in zip(window, strides, dilation, padding, padding[len(window) :])]
 
 
-def taps(along: Sequence[Slide], positions: Sequence[int]) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...]]]:
-    """Each offset in the window, with the NumPy index of what it meets in the padded last axes as the window slides."""
+def taps(along: Sequence[Slide], positions: Sequence[int]) -> Iterator[tuple[Any, ...]]:
+    """For each offset in the window, the NumPy index of what it meets in the padded last axes as the window slides."""
     for offsets in product(*[range(slide.window) for slide in along]):
         starts = [offset * slide.dilation for offset, slide in zip(offsets, along)]
-        yield offsets, (..., *[slice(at, at + n * s.stride, s.stride) for at, n, s in zip(starts, positions, along)])
+        yield (..., *[slice(at, at + n * s.stride, s.stride) for at, n, s in zip(starts, positions, along)])

@@ -24,7 +24,7 @@ def _as_kernel(value: Any) -> ir.Expr:
 
 Outputs = Annotated[tuple[ir.Type, ...], TypeArguments(_as_outputs)]
 Kernel = Annotated[ir.Expr, Operand(_as_kernel)]
-Options = Annotated[tuple[tuple[str, Any], ...] | None, Attribute(as_attributes)]
+Options = Annotated[dict[str, Any] | None, Attribute(as_attributes)]
 
 
 def declared_result(ty_args: Sequence[ir.Type]) -> ir.Type:
@@ -115,7 +115,7 @@ def call_inplace_packed(func: Callee, *args: Value, inplace_indices: Ints, ty_ar
 def _python_call(py_func_name: Any, *args: Any, out_ty: Any = None, ty_args: Any = None) -> dict[str, Any]:
     # Scripts list the arguments and give `out_ty`; TVM prints them as one tuple, with `ty_args`.
     if out_ty is None and ty_args is None:
-        raise Mistake("R.call_py_func needs `out_ty`")
+        raise Mistake("`out_ty` must be given")
     is_printed = out_ty is None and len(args) == 1
     return {"func": py_func_name, "args": args[0] if is_printed else args, "out_ty": out_ty or ty_args}
 

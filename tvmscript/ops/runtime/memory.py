@@ -10,6 +10,7 @@ from tvmscript.ops.devices import vdevice_at
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Operand, Shape, Tensor, Types, Value, as_dtype
 from tvmscript.ops.relations import dims_of
+from tvmscript.ops.shapes import with_shape
 from tvmscript.ops.values import as_shape, as_value, expected
 
 # Equal to any other R.Any, but a rule can tell by identity that a variable holds the null value.
@@ -27,11 +28,6 @@ Size = Annotated[ir.Expr, Operand(lambda value: as_value(value) if isinstance(va
 
 def _known_dtype(dtype: ir.Expr) -> str | None:
     return dtype.value if isinstance(dtype, ir.DataTypeImm) else None
-
-
-def _tensor_of(shape: ir.Expr, dtype: ir.Expr, vdevice: ir.VDevice | None = None) -> ir.TensorType:
-    extents = shape.values if isinstance(shape, ir.ShapeExpr) else shape
-    return ir.TensorType(extents, _known_dtype(dtype), shape.ty.ndim, vdevice)
 
 
 def _numpy_dtype(dtype: str) -> Any:
@@ -76,7 +72,7 @@ def alloc_tensor(
     ty_args: Types = (),
 ) -> ir.Type:
     """A tensor in memory of its own."""
-    return _tensor_of(shape, dtype, vdevice_at(runtime_device_index))
+    return with_shape(shape, _known_dtype(dtype), vdevice_at(runtime_device_index))
 
 
 @operator("memory.alloc_storage")
@@ -105,7 +101,7 @@ def planned_tensor(
     runtime_device_ind: Value = 0,  # type: ignore[assignment]
 ) -> ir.Type:
     """A tensor placed in storage, at an offset in bytes."""
-    return _tensor_of(shape, dtype, vdevice_at(runtime_device_ind))
+    return with_shape(shape, _known_dtype(dtype), vdevice_at(runtime_device_ind))
 
 
 @operator("vm.alloc_tensor")

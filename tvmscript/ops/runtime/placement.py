@@ -10,7 +10,7 @@ from tvmscript.ops.operator import Spelling, operator
 from tvmscript.ops.parameters import Attribute, Flag, Int, Tensor, Text, Value, tensor_type
 from tvmscript.ops.relations import dims_of
 from tvmscript.ops.shapes import axis_of
-from tvmscript.ops.values import expected
+from tvmscript.ops.values import as_size, expected
 
 _REDUCTIONS = ("sum", "prod", "min", "max", "avg")
 
@@ -91,7 +91,7 @@ def scatter_from_worker0(x: Tensor, num_workers: Int, axis: Int = 0) -> ir.Type:
     extent = dims[axis]
     if num_workers < 1 or (isinstance(extent, ir.IntImm) and extent.value % num_workers):
         raise Mistake(f"axis {axis} cannot be shared equally among {num_workers} workers")
-    part = binary(ir.Div, extent, ir.IntImm(num_workers, ir.INT64))
+    part = binary(ir.Div, extent, as_size(num_workers))
     return x.replace(shape=(*dims[:axis], part, *dims[axis + 1 :]))
 
 

@@ -7,12 +7,11 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, cast, constant, promote
-from tvmscript.ops.checks import require_positive, require_rank, shaped
+from tvmscript.ops.checks import require_integers, require_least_rank, require_positive, require_rank
 from tvmscript.ops.kernels import Array, like, math
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import DType, Int, Integer, OptionalDType, Scalar, Shape, Tensor
-from tvmscript.ops.shapes import ZERO, axis_of, ceildiv, with_shape
-from tvmscript.ops.tensor.indices import require_integers
+from tvmscript.ops.shapes import ZERO, axis_of, ceildiv, shaped, with_shape
 from tvmscript.ops.values import as_size, as_value
 from tvmscript.symbolic import simplify
 
@@ -83,8 +82,7 @@ eye.lowering(lambda out, n, m, k, dtype: _diagonal(out, None, k, dtype))
 
 
 def _triangle_type(x: Tensor, k: Integer = ZERO) -> ir.Type:
-    if x.ndim in (0, 1):
-        raise Mistake(f"`x` must have at least 2 dimensions, got {x.ndim}")
+    require_least_rank(x, "x", 2)
     return x
 
 

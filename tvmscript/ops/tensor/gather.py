@@ -6,12 +6,12 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
 from tvmscript.ops.arrays import replaced
-from tvmscript.ops.checks import distinct_axes, require_choice, require_rank, require_shape, shaped
+from tvmscript.ops.checks import require_choice, require_integers, require_rank, require_shape
 from tvmscript.ops.kernels import Array, in_memory
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, OptionalInt, Tensor, TensorOrScalar, Tensors, Text
-from tvmscript.ops.shapes import axis_of, broadcast_type, common_rank
-from tvmscript.ops.tensor.indices import in_range, require_integers
+from tvmscript.ops.shapes import axis_of, broadcast_type, common_rank, distinct_axes, shaped
+from tvmscript.ops.tensor.indices import in_range, require_leading_indices, require_reach
 from tvmscript.ops.values import as_size
 
 
@@ -79,8 +79,7 @@ def gather_nd(data: Tensor, indices: Tensor, batch_dims: Int = 0) -> ir.Type:
     if data.ndim == -1 or not indices.dims or not isinstance(width := indices.dims[-1], ir.IntImm):
         return shaped(data, None, -1)
     used = batch_dims + width.value
-    if used > data.ndim:
-        raise Mistake(f"the indices reach {used} dimensions, but `data` has {data.ndim}")
+    require_reach(data, used)
     shape = None if data.dims is None else indices.dims[:-1] + data.dims[used:]
     return shaped(data, shape, indices.ndim - 1 + data.ndim - used)
 
@@ -94,10 +93,7 @@ def _gather_nd(np: Any, data: Any, indices: Any, batch_dims: int) -> Any:
 @operator("index_tensor")
 def index_tensor(data: Tensor, indices: Tensors) -> ir.Type:
     """`data[indices]` as in NumPy: one tensor for each leading axis, in which negative indices count from the end."""
-    for index in indices:
-        require_integers(index, "indices")
-    if -1 < data.ndim < len(indices):
-        raise Mistake(f"{len(indices)} indices are too many for a tensor of {data.ndim} dimensions")
+    require_leading_indices(data, indices)
     picks = broadcast_type(indices, None, None).dims
     if picks is None or data.ndim == -1:
         return shaped(data, None, -1)

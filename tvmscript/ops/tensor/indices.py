@@ -1,14 +1,25 @@
 """Checks on tensors of indices: on their types, and on their values while a program runs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
+from tvmscript.ops.checks import require_integers
 
 
-def require_integers(tensor: ir.TensorType | ir.PrimType, name: str) -> None:
-    if tensor.dtype and not ir.prim_type(tensor.dtype).is_integer:
-        raise Mistake(f"`{name}` must have an integer dtype, got {tensor.dtype}", "convert it with R.astype")
+def require_leading_indices(data: ir.TensorType, indices: Sequence[ir.TensorType]) -> None:
+    """That `indices` can index the leading axes of `data`, one each."""
+    for index in indices:
+        require_integers(index, "indices")
+    if -1 < data.ndim < len(indices):
+        raise Mistake(f"{len(indices)} indices are too many for a tensor of {data.ndim} dimensions")
+
+
+def require_reach(data: ir.TensorType, count: int) -> None:
+    """That `data` has the `count` axes to which coordinates reach."""
+    if count > data.ndim:
+        raise Mistake(f"the indices reach {count} dimensions, but `data` has {data.ndim}")
 
 
 def in_range(indices: Any, data: Any, axis: int, from_end: bool = False) -> Any:

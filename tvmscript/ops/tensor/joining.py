@@ -6,11 +6,23 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.ops.arrays import replaced
-from tvmscript.ops.checks import require_choice, require_rank, shaped
+from tvmscript.ops.checks import require_choice, require_rank
 from tvmscript.ops.kernels import Array
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, Ints, OptionalInt, Tensor, Tensors, Text
-from tvmscript.ops.shapes import ONE, ZERO, Dims, agreed_vdevice, axis_of, common_dtype, common_rank, product, written
+from tvmscript.ops.shapes import (
+    ONE,
+    ZERO,
+    Dims,
+    agreed_vdevice,
+    axis_in,
+    axis_of,
+    common_dtype,
+    common_rank,
+    product,
+    shaped,
+    written,
+)
 from tvmscript.ops.values import as_size
 from tvmscript.symbolic import provably_different, provably_equal, simplify
 
@@ -73,7 +85,7 @@ def repeat(data: Tensor, repeats: Int, axis: OptionalInt = None) -> ir.Type:
     _require_counts(repeats)
     if axis is None:
         return shaped(data, None if data.dims is None else [simplify(product(data.dims) * repeats)], 1)
-    at = -1 if data.ndim == -1 else axis_of(axis, data.ndim)
+    at = axis_in(data, axis)
     if data.dims is None:
         return data if repeats == 1 else shaped(data, None, data.ndim)
     return shaped(data, replaced(data.dims, [at], [simplify(data.dims[at] * repeats)]), data.ndim)

@@ -6,12 +6,11 @@ from typing import Annotated, Any, NamedTuple
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import as_scalar, constant
-from tvmscript.ops.checks import shaped, shown
 from tvmscript.ops.kernels import Array, updated
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Tensor, tensor_type
 from tvmscript.ops.relations import dims_of
-from tvmscript.ops.shapes import ZERO
+from tvmscript.ops.shapes import ZERO, shaped, shown
 from tvmscript.ops.values import as_sequence, as_size, as_value, expected
 from tvmscript.symbolic import bounds, provably_at_most, simplify
 

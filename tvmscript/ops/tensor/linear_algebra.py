@@ -7,12 +7,12 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast
-from tvmscript.ops.checks import require_rank, shown
+from tvmscript.ops.checks import require_rank
 from tvmscript.ops.kernels import Array, reduced
 from tvmscript.ops.operator import operator, shorthand
 from tvmscript.ops.parameters import OptionalDType, OptionalValue, Tensor, Tensors, Text, Value
 from tvmscript.ops.placement import AxisMaps
-from tvmscript.ops.shapes import agreed_vdevice, broadcast, common_dtype, written
+from tvmscript.ops.shapes import agreed_vdevice, broadcast, common_dtype, shown, written
 from tvmscript.ops.tensor.elementwise import add
 from tvmscript.ops.tensor.manipulate import permute_dims
 from tvmscript.symbolic import provably_different, provably_equal

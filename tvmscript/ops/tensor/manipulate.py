@@ -7,13 +7,12 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import is_constant
 from tvmscript.ops.arrays import replaced
-from tvmscript.ops.checks import distinct_axes, shaped, shown
 from tvmscript.ops.kernels import Array
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, Ints, OptionalInts, Shape, Tensor, tensor_type
 from tvmscript.ops.placement import AxisMaps
 from tvmscript.ops.relations import dims_of
-from tvmscript.ops.shapes import ONE, Dims, axis_of, product, with_shape, written
+from tvmscript.ops.shapes import ONE, Dims, axis_in, axis_of, distinct_axes, product, shaped, shown, with_shape, written
 from tvmscript.ops.values import as_shape, as_value
 from tvmscript.symbolic import provably_different, provably_equal, simplify
 
@@ -163,8 +162,7 @@ def _broadcast_to(out: Any, x: Array, shape: Any) -> Any:
 @operator("flip")
 def flip(data: Tensor, axis: Int) -> ir.Type:
     """Reverse the order along an axis."""
-    if data.ndim != -1:
-        axis_of(axis, data.ndim)
+    axis_in(data, axis)
     return data
 
 

@@ -8,7 +8,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import RunError
 from tvmscript.nodes.arithmetic import FALSE, TRUE
 from tvmscript.ops.arrays import replaced
-from tvmscript.ops.checks import require_choice, require_float, require_rank, require_shape, shaped
+from tvmscript.ops.checks import require_choice, require_float, require_integers, require_rank, require_shape
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import (
     DType,
@@ -21,8 +21,8 @@ from tvmscript.ops.parameters import (
     Tensor,
     Text,
 )
-from tvmscript.ops.shapes import ONE, axis_of
-from tvmscript.ops.tensor.indices import in_range, require_integers
+from tvmscript.ops.shapes import ONE, axis_in, shaped
+from tvmscript.ops.tensor.indices import in_range
 from tvmscript.ops.tensor.reductions import reduction_type
 from tvmscript.ops.values import as_flag, as_size
 
@@ -58,8 +58,7 @@ def _order(np: Any, x: Any, axis: int, descending: bool = False) -> Any:
 @operator("sort")
 def sort(x: Tensor, axis: Int = -1, descending: Flag = False) -> ir.Type:
     """Sort along an axis; NaN is the largest value."""
-    if x.ndim != -1:
-        axis_of(axis, x.ndim)
+    axis_in(x, axis)
     return x
 
 
@@ -89,7 +88,7 @@ def topk(
 ) -> ir.Type:
     """The `k` largest or smallest elements along an axis, in order, and their indices; all if `k` is below 1."""
     require_choice("ret_type", ret_type, ("both", "values", "indices"))
-    at = -1 if data.ndim == -1 else axis_of(axis, data.ndim)
+    at = axis_in(data, axis)
     dims = data.dims
     if dims and k > 0 and not (isinstance(extent := dims[at], ir.IntImm) and extent.value <= k):
         dims = tuple(replaced(dims, [at], [as_size(k)]))
@@ -160,8 +159,8 @@ def unique(
     axis: OptionalInteger = None,
 ) -> ir.Type:
     """The distinct elements or slices, sorted or as first met, and on request where and how often they occur."""
-    if isinstance(axis, ir.IntImm) and x.ndim != -1:
-        axis_of(axis.value, x.ndim)
+    if isinstance(axis, ir.IntImm):
+        axis_in(x, axis.value)
     shape = (ONE,) if x.ndim == 0 else None
     values = shaped(x, shape, 1 if axis is None else x.ndim)
     extras = [shaped(x, shape, 1, "int64") for flag in (return_index, return_inverse, return_counts) if as_flag(flag)]

@@ -6,11 +6,11 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast, integer_range, is_constant
 from tvmscript.ops.arrays import clamped
-from tvmscript.ops.checks import require_choice, require_float, shown
+from tvmscript.ops.checks import require_choice, require_float
 from tvmscript.ops.kernels import Array, like, math
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import DType, Int, Tensor
-from tvmscript.ops.shapes import ZERO, axis_of
+from tvmscript.ops.shapes import ZERO, axis_of, shown
 from tvmscript.symbolic import provably_different
 
 _LARGEST = {"float8_e4m3fn": 448.0, "float8_e5m2": 57344.0, "float16": 65504.0}

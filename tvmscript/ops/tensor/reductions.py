@@ -8,13 +8,12 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast, constant, is_constant
 from tvmscript.ops.arrays import converted, static_count, widened
-from tvmscript.ops.checks import distinct_axes, shaped
 from tvmscript.ops.kernels import Array, math, pointwise, reduced_over, scanned, stored
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Flag, OptionalDType, OptionalInt, OptionalInts, Shape, Tensor
 from tvmscript.ops.placement import AxisMaps
 from tvmscript.ops.relations import dims_of
-from tvmscript.ops.shapes import ONE, ZERO, axis_of, product, with_shape, written
+from tvmscript.ops.shapes import ONE, ZERO, axis_in, distinct_axes, product, shaped, with_shape, written
 from tvmscript.symbolic import bounds, provably_different, provably_equal
 
 Reducer = Callable[[Array, Sequence[int]], Array]
@@ -130,8 +129,7 @@ for _name, _combine, _doc in (("argmax", ir.Max, "largest"), ("argmin", ir.Min, 
 def _scan_type(data: Tensor, axis: OptionalInt = None, dtype: OptionalDType = None, exclusive: Flag = False) -> ir.Type:
     if axis is None:
         return shaped(data, None if data.dims is None else (product(data.dims),), 1, dtype)
-    if data.ndim != -1:
-        axis_of(axis, data.ndim)
+    axis_in(data, axis)
     return data.replace(dtype=dtype or data.dtype)
 
 

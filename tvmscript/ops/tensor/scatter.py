@@ -5,15 +5,14 @@ from functools import partial
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import binary, constant
 from tvmscript.ops.arrays import replaced
-from tvmscript.ops.checks import require_choice, require_dtype, require_shape, shaped
+from tvmscript.ops.checks import require_choice, require_dtype, require_integers, require_shape
 from tvmscript.ops.kernels import Array, pointwise, updated
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Flag, Int, Tensor, Tensors, Text
-from tvmscript.ops.shapes import axis_of, common_rank
-from tvmscript.ops.tensor.indices import in_range, require_integers
+from tvmscript.ops.shapes import axis_of, common_rank, shaped
+from tvmscript.ops.tensor.indices import in_range, require_leading_indices, require_reach
 from tvmscript.ops.values import as_size
 
 _COMBINERS: dict[str, Callable[[ir.Expr, ir.Expr], ir.Expr]] = {
@@ -75,8 +74,7 @@ def _scatter_elements(out: Any, data: Array, indices: Array, updates: Array, axi
 def scatter_nd(data: Tensor, indices: Tensor, updates: Tensor, reduction: Text = "update") -> ir.Type:
     """Put or combine `updates` where `gather_nd` would read."""
     if data.dims is not None and indices.dims and isinstance(width := indices.dims[-1], ir.IntImm):
-        if width.value > data.ndim:
-            raise Mistake(f"the indices reach {width.value} dimensions, but `data` has {data.ndim}")
+        require_reach(data, width.value)
         require_shape(updates, "updates", indices.dims[:-1] + data.dims[width.value :])
     return _changed_type(data, indices, updates, reduction)
 
@@ -95,10 +93,7 @@ def _scatter_nd(out: Any, data: Array, indices: Array, updates: Array, reduction
 @operator("index_put")
 def index_put(data: Tensor, indices: Tensors, values: Tensor, accumulate: Flag = False) -> ir.Type:
     """Put or add `values` where `index_tensor` would read."""
-    if -1 < data.ndim < len(indices):
-        raise Mistake(f"{len(indices)} indices are too many for a tensor of {data.ndim} dimensions")
-    for index in indices:
-        require_integers(index, "indices")
+    require_leading_indices(data, indices)
     require_dtype(values, "values", data.dtype)
     return shaped(data, data.dims, data.ndim)
 

@@ -7,12 +7,22 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
 from tvmscript.nodes.arithmetic import binary, if_then_else, is_constant
 from tvmscript.ops.arrays import replaced
-from tvmscript.ops.checks import distinct_axes, require_dtype, require_positive, require_shape, shaped
+from tvmscript.ops.checks import require_dtype, require_integers, require_positive, require_shape
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Flag, Int, Integer, Operand, Tensor, as_ints, as_tuple
 from tvmscript.ops.relations import dims_of
-from tvmscript.ops.shapes import ONE, ZERO, Dims, axis_of, ceildiv, common_rank, size_ranges
-from tvmscript.ops.tensor.indices import require_integers
+from tvmscript.ops.shapes import (
+    ONE,
+    ZERO,
+    Dims,
+    axis_in,
+    axis_of,
+    ceildiv,
+    common_rank,
+    distinct_axes,
+    shaped,
+    size_ranges,
+)
 from tvmscript.ops.values import as_int, as_size, expected
 from tvmscript.symbolic import simplify
 
@@ -147,7 +157,7 @@ def split(x: Tensor, indices_or_sections: Cuts, axis: Int = 0) -> ir.Type:
     count = indices_or_sections if isinstance(indices_or_sections, int) else len(indices_or_sections) + 1
     if not 0 < count <= MAX_SECTIONS:
         raise Mistake(f"the number of sections must be from 1 to {MAX_SECTIONS}, got {count}")
-    at = -1 if x.ndim == -1 else axis_of(axis, x.ndim)
+    at = axis_in(x, axis)
     if count == 1:
         return x
     if x.dims is None:
