@@ -174,3 +174,8 @@ def test_the_mean_of_narrow_integers_does_not_overflow(check):
 def test_a_negative_dilation_is_refused(run, normal):
     with pytest.raises((ScriptError, RunError), match="`dilation` must be positive"):
         run("nn.conv1d(x, w, dilation=-1)", x=normal(1, 32, 5), w=normal(32, 32, 3), symbolic={"x": [0]})
+
+
+def test_the_gradient_of_pooling_needs_images(run, normal):
+    with pytest.raises(RunError, match="`output_grad` has 2 dimensions, but its layout 'NCHW' has 4"):
+        run("grad.avg_pool2d_backward(grad, x)", grad=normal(4, 4), x=normal(4, 4, 4, 4))

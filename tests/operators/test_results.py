@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from operators.oracle import SHAPES, assert_computes, evaluate
 
-from tvmscript.errors import RunError
+from tvmscript.errors import RunError, ScriptError
 
 rng = np.random.default_rng(0)
 x = rng.standard_normal((2, 3, 4)).astype("float32")
@@ -188,6 +188,12 @@ def test_a_long_mean_keeps_its_precision(dtype, count):
 def test_an_index_outside_the_tensor_is_an_error(expression):
     with pytest.raises(RunError, match="out of range"):
         evaluate(expression, ARRAYS)
+
+
+@pytest.mark.parametrize("expression", ["R.quantize(R.const(1.0), v, v)", "R.dequantize(x, x, R.const(0))"])
+def test_a_scale_that_goes_along_no_single_axis_is_an_error(expression):
+    with pytest.raises(ScriptError, match="must be single"):
+        evaluate(expression, {"x": np.ones((3, 3), "float32"), "v": np.ones(3, "float32")})
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "float64", "int32", "uint32", "int8"])

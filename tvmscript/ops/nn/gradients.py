@@ -9,7 +9,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.ops.arrays import wide
 from tvmscript.ops.checks import require_positive
-from tvmscript.ops.nn.layouts import layout_of, packed, unpacked
+from tvmscript.ops.nn.layouts import layout_of, packed, require_layout, unpacked
 from tvmscript.ops.nn.pooling import PRINTED_ATTRIBUTES
 from tvmscript.ops.nn.spatial import SpatialOperator, slides, taps
 from tvmscript.ops.operator import Operator, operator
@@ -59,8 +59,9 @@ def _unpool(
     out_layout: str,
 ) -> Any:
     """Each window's gradient goes to the first of its maxima, or in equal shares to all that its mean counts."""
-    image = unpacked(data, layout_of(layout, "NCHW").text, "NCHW")
-    grad = wide(np, unpacked(output_grad, layout_of(out_layout, "NCHW").text, "NCHW"))
+    require_layout("data", data.ndim, layout_of(layout, "NCHW"))
+    require_layout("output_grad", output_grad.ndim, layout_of(out_layout, "NCHW"))
+    image, grad = unpacked(data, layout, "NCHW"), wide(np, unpacked(output_grad, out_layout, "NCHW"))
     require_positive("dilation", *dilation)
     along = slides(pool_size, strides, dilation, padding)
     sizes, counts = image.shape[2:], grad.shape[2:]

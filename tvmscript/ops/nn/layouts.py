@@ -60,17 +60,21 @@ def layout_of(text: str, axes: str) -> Layout:
     return layout
 
 
+def require_layout(name: str, ndim: int, layout: Layout) -> None:
+    if ndim not in (-1, len(layout.dimensions)):
+        raise Mistake(f"`{name}` has {ndim} dimensions, but its layout {layout.text!r} has {len(layout.dimensions)}")
+
+
 def sizes_in(dims: Dims, layout: Layout) -> dict[str, ir.Expr]:
     """The whole extent of each axis."""
+    if not layout.blocks:
+        return dict(zip(layout.dimensions, dims))
     return {axis: size * layout.block_of(axis) for axis, size in zip(layout.dimensions, dims) if axis.isupper()}
 
 
 def axis_sizes(tensor: ir.TensorType, name: str, layout: Layout) -> dict[str, ir.Expr] | None:
     """The whole extent of each axis of an operand, if its shape is known."""
-    if tensor.ndim not in (-1, len(layout.dimensions)):
-        raise Mistake(
-            f"`{name}` has {tensor.ndim} dimensions, but its layout {layout.text!r} has {len(layout.dimensions)}"
-        )
+    require_layout(name, tensor.ndim, layout)
     if tensor.dims is None:
         return None
     for letters, size in zip(layout.dimensions, tensor.dims):

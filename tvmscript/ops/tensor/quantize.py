@@ -10,7 +10,7 @@ from tvmscript.ops.checks import require_choice, require_float
 from tvmscript.ops.kernels import Array, like, math
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import DType, Int, Tensor
-from tvmscript.ops.shapes import ZERO, axis_of, shown
+from tvmscript.ops.shapes import ZERO, axis_of, shown, written
 from tvmscript.symbolic import provably_different
 
 _LARGEST = {"float8_e4m3fn": 448.0, "float8_e5m2": 57344.0, "float16": 65504.0}
@@ -27,6 +27,9 @@ def _converted_type(data: Tensor, scale: Tensor, zero_point: Tensor, axis: int, 
 
 
 def _for_channel(parameter: Array, at: tuple[ir.Expr, ...], axis: int) -> ir.Expr:
+    if sum([not is_constant(size, 1) for size in parameter.shape]) > min(len(at), 1):
+        wanted = "be single or go along one axis" if at else "be single, as `data` is"
+        raise Mistake(f"`scale` and `zero_point` must {wanted}, got shape {written(parameter.shape)}")
     return parameter[[ZERO if is_constant(size, 1) else at[axis] for size in parameter.shape]]
 
 
