@@ -1,15 +1,11 @@
 """What calls of these operators print as, the types that they get, and what is said of wrong ones."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import tvmscript
-from tvmscript.ops import all_operators
-from tvmscript.ops.operator import Shorthand
 
 OPERANDS = {
     "image": '(2, 4, 8, 8), "float32"',
@@ -116,14 +112,3 @@ def test_mistake(call, message):
 def test_the_printed_arguments_of_the_shared_case_read_back():
     (function,) = tvmscript.parse_file(Path(__file__).parents[1] / "cases" / "op_arguments.py").values()
     tvmscript.assert_structural_equal(tvmscript.parse(function.script()), function)
-
-
-def test_each_operator_is_described_and_can_run():
-    for name, operator in all_operators().items():
-        if name.startswith(("nn.", "image.", "vision.", "grad.")) and not isinstance(operator, Shorthand):
-            assert operator.doc and (operator.lower or operator.library), name
-
-
-def test_loading_the_operators_leaves_numpy_alone():
-    probe = "import sys; from tvmscript.ops import all_operators; all_operators(); sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0

@@ -1,5 +1,6 @@
-"""Compares a Relax expression with what NumPy computes."""
+"""Writes calls of Relax operators, and compares their results with what NumPy computes."""
 
+import inspect
 import re
 
 import numpy as np
@@ -14,6 +15,14 @@ _ANNOTATIONS = {
     "unknown": lambda name, array: "R.Tensor",
 }
 SHAPES = tuple(_ANNOTATIONS)
+
+
+def parameters_of(operator):
+    """Those that a script sees."""
+    parameters = inspect.signature(operator.adapt or operator.rule).parameters.values()
+    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+        parameters = inspect.signature(operator.rule).parameters.values()
+    return list(parameters)
 
 
 def function_of(expression, annotations):

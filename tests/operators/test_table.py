@@ -1,8 +1,9 @@
 """The operator table is complete, and docs/operators.md shows it. `pytest --refresh` rewrites that page's tables."""
 
-import inspect
 import sys
 from pathlib import Path
+
+from operators.oracle import parameters_of
 
 from tvmscript import nodes as ir
 from tvmscript.ops import all_operators
@@ -35,9 +36,7 @@ def _parameter(parameter):
 
 
 def _row(operator):
-    parameters = inspect.signature(operator.adapt or operator.rule).parameters.values()
-    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
-        parameters = inspect.signature(operator.rule).parameters.values()
+    parameters = parameters_of(operator)
     aliases = [f" Also `R.{name}`." for name, other in all_operators().items() if other is operator][1:]
     summary = " ".join(operator.doc.split("\n\n")[0].split()) + "".join(aliases)
     return f"| `R.{operator.name}({', '.join(map(_parameter, parameters))})` | {summary} | {_runs_as(operator)} |"

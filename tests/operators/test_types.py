@@ -65,6 +65,7 @@ def test_inferred_type(expression, expected):
         ("R.take(x, y, 0)", "must have an integer dtype"),
         ('R.einsum((x, fixed), "ij,kj")', "label 'j' has the extents 4 and 3"),
         ("R.arange(0, 4, 0)", "`step` cannot be 0"),
+        ("R.repeat(fixed, 2**63 - 1, 0)", "does not fit int64"),
     ],
 )
 def test_mistake(expression, message):

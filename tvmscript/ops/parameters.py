@@ -7,6 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.nodes.arithmetic import constant
+from tvmscript.ops.shapes import checked_rank
 from tvmscript.ops.values import (
     as_flag,
     as_float,
@@ -87,9 +89,10 @@ def _as_integer(value: Any) -> ir.Expr:
     return scalar
 
 
-def _checked_shape(expr: ir.Expr) -> ir.Expr:
+def checked_shape(expr: ir.Expr) -> ir.Expr:
     if not isinstance(expr.ty, ir.ShapeType):
         raise expected("a shape", expr)
+    checked_rank(expr.ty.ndim)
     return expr
 
 
@@ -108,6 +111,11 @@ def as_callee(value: Any) -> ir.Expr:
 
 def as_ints(value: Any) -> tuple[int, ...]:
     return tuple([as_int(item) for item in as_sequence(value)])
+
+
+def as_float32(value: Any) -> ir.Expr:
+    """A number that an attribute holds as a literal with its dtype."""
+    return constant(as_float(value), ir.FLOAT32)
 
 
 def as_types(value: Any) -> tuple[ir.Type, ...]:
@@ -129,7 +137,7 @@ TensorOrScalar = Annotated[ir.TensorType | ir.PrimType, Operand(as_value, _tenso
 Scalar = Annotated[ir.Expr, Operand(_as_scalar)]
 Integer = Annotated[ir.Expr, Operand(_as_integer)]
 OptionalInteger = Annotated[ir.Expr | None, Operand(_as_integer)]
-Shape = Annotated[ir.Expr, Operand(as_shape, _checked_shape)]
+Shape = Annotated[ir.Expr, Operand(as_shape, checked_shape)]
 Value = Annotated[ir.Expr, Operand(as_value)]
 OptionalValue = Annotated[ir.Expr | None, Operand(as_value)]
 Values = Annotated[ir.Expr, Operand(as_tuple)]

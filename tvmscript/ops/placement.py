@@ -52,4 +52,5 @@ def distributed(out: ir.TensorType, args: Sequence[ir.Expr], axis_maps: AxisMaps
                 if part.startswith("S") and (axis := axis_map.get(int(part[2:-1]))) is not None:
                     sharded[mesh_axis] = max(axis, sharded.get(mesh_axis, 0))
     parts = [f"S[{sharded[mesh_axis]}]" if mesh_axis in sharded else "R" for mesh_axis in range(len(mesh.shape))]
-    return ir.DTensorType(out, mesh, ", ".join(parts))
+    # The mesh says where it lies, and R.DTensor has no spelling for a device.
+    return ir.DTensorType(out.replace(vdevice=None) if out.vdevice else out, mesh, ", ".join(parts))

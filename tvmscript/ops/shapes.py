@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.limits import MAX_DIMENSIONS
 from tvmscript.nodes.arithmetic import binary, is_constant
 from tvmscript.symbolic import Bounds, nonnegative, provably_equal, simplify
 
@@ -112,9 +113,16 @@ def broadcast_type(tensors: Sequence[ir.TensorType], dtype: str | None, vdevice:
     return ir.TensorType(shape, dtype, rank, vdevice)
 
 
+def checked_rank(ndim: int) -> int:
+    """The rank of a result. One over the limit could be printed, but not read back."""
+    if ndim > MAX_DIMENSIONS:
+        raise Mistake(f"{ndim} dimensions are over the limit of {MAX_DIMENSIONS:,}")
+    return ndim
+
+
 def shaped(like: ir.TensorType, dims: Sequence[ir.Expr] | None, ndim: int, dtype: str | None = None) -> ir.TensorType:
     """A tensor on the device of `like`, and of its dtype unless another is given."""
-    return ir.TensorType(None if dims is None else tuple(dims), dtype or like.dtype, ndim, like.vdevice)
+    return ir.TensorType(None if dims is None else tuple(dims), dtype or like.dtype, checked_rank(ndim), like.vdevice)
 
 
 def with_shape(shape: ir.Expr, dtype: str | None, vdevice: ir.VDevice | None = None) -> ir.TensorType:

@@ -12,9 +12,8 @@ from tvmscript.ops.checks import require_choice, require_float, require_multiple
 from tvmscript.ops.kernels import Array, like, reduced, stored
 from tvmscript.ops.nn.softmax import lower_softmax
 from tvmscript.ops.operator import Spelling, operator
-from tvmscript.ops.parameters import Attribute, OptionalInt, OptionalTensor, OptionalText, Tensor
+from tvmscript.ops.parameters import Attribute, OptionalInt, OptionalTensor, OptionalText, Tensor, as_float32
 from tvmscript.ops.shapes import shaped
-from tvmscript.ops.values import as_float
 
 _MOST_KERNEL_SCORES = 1 << 22
 """A kernel holds all the scores in memory; the library holds a few at a time."""
@@ -23,12 +22,9 @@ _SCORES_AT_A_TIME = 1 << 17
 _FEWEST_QUERIES_AT_A_TIME = 64
 
 
-def as_float_literal(value: Any) -> ir.FloatImm:
-    """A number that an attribute holds with its dtype."""
-    return value if isinstance(value, ir.FloatImm) else ir.FloatImm(as_float(value), ir.FLOAT32)
-
-
-Scale = Annotated[ir.FloatImm | None, Attribute(as_float_literal)]
+Scale = Annotated[
+    ir.FloatImm | None, Attribute(lambda value: value if isinstance(value, ir.FloatImm) else as_float32(value))
+]
 
 
 def _attended_type(

@@ -12,7 +12,7 @@ from tvmscript.ops.checks import require_choice, require_least_rank, require_mul
 from tvmscript.ops.kernels import Array, stored
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Float, Int, Ints, Tensor, Text
-from tvmscript.ops.shapes import is_multiple, product, shaped
+from tvmscript.ops.shapes import checked_rank, is_multiple, product, shaped
 
 
 def _mirrored(index: ir.Expr, size: ir.Expr) -> ir.Expr:
@@ -33,7 +33,7 @@ def pad(data: Tensor, pad_width: Ints, pad_mode: Text = "constant", pad_value: F
     if len(pad_width) % 2 or data.ndim not in (-1, len(pad_width) // 2):
         raise Mistake(f"`pad_width` needs two numbers for each dimension of `data`, got {len(pad_width)} numbers")
     if data.dims is None:
-        return ir.TensorType(None, data.dtype, len(pad_width) // 2)
+        return ir.TensorType(None, data.dtype, checked_rank(len(pad_width) // 2))
     widths = zip(data.dims, pad_width[::2], pad_width[1::2])
     return ir.TensorType(tuple([size + (before + after) for size, before, after in widths]), data.dtype)
 

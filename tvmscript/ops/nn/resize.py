@@ -12,14 +12,11 @@ from tvmscript.ops.kernels import Array, like, math, stored
 from tvmscript.ops.nn.interpolation import coordinate_type, neighbours, summed
 from tvmscript.ops.nn.layouts import axis_sizes, dims_in, layout_of, parse_layout, relaid
 from tvmscript.ops.nn.spatial import SPATIAL_AXES, SpatialOperator
-from tvmscript.ops.parameters import Attribute, Float, Int, OptionalDType, Shape, Tensor, Text
+from tvmscript.ops.parameters import Attribute, Float, Int, OptionalDType, Shape, Tensor, Text, as_float32
 from tvmscript.ops.shapes import shaped
-from tvmscript.ops.values import as_float, as_sequence
+from tvmscript.ops.values import as_sequence
 
-Region = Annotated[
-    tuple[ir.FloatImm, ...],
-    Attribute(lambda value: tuple([ir.FloatImm(as_float(item), ir.FLOAT32) for item in as_sequence(value or 0.0)])),
-]
+Region = Annotated[tuple[ir.FloatImm, ...], Attribute(lambda value: tuple(map(as_float32, as_sequence(value or 0.0))))]
 
 _SLACK = 1e-5
 """How near a whole number a coordinate must be to count as it, when rounding down or up."""

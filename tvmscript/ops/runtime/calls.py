@@ -64,7 +64,9 @@ def _spell_with_outputs(call: ir.Call) -> Spelling:
         name = "dist.call_tir"
     keywords = {"out_ty": outputs if len(outputs) != 1 else out}
     keywords |= {key: value for key, value in (call.attrs or {}).items() if value is not None}
-    return Spelling(name, (callee.symbol if isinstance(callee, ir.ExternFunc) else callee, args), keywords)
+    if name == "call_dps_packed" and isinstance(callee, ir.ExternFunc):
+        return Spelling(name, (callee.symbol, args), keywords)
+    return Spelling(name, (callee, args), keywords)
 
 
 @operator("call_tir", spell=_spell_with_outputs, aliases=["dist.call_tir"])

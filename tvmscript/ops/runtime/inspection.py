@@ -9,6 +9,7 @@ from tvmscript.errors import Mistake
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Shape, Tensor, Value
 from tvmscript.ops.relations import dims_of
+from tvmscript.ops.shapes import checked_rank
 from tvmscript.ops.values import expected
 
 # DLDataTypeCode in dlpack.h.
@@ -37,7 +38,7 @@ def tensor_to_shape(expr: Tensor) -> ir.Type:
     if expr.ndim not in (-1, 1):
         raise Mistake(f"expected a vector, got a tensor of {expr.ndim} dimensions")
     (length,) = dims_of(expr) or (None,)
-    return ir.ShapeType(None, length.value if isinstance(length, ir.IntImm) else -1)
+    return ir.ShapeType(None, checked_rank(max(length.value, -1)) if isinstance(length, ir.IntImm) else -1)
 
 
 @operator("shape_to_tensor")

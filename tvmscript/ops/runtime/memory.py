@@ -8,7 +8,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.ops.devices import vdevice_at
 from tvmscript.ops.operator import Operator, operator
-from tvmscript.ops.parameters import Operand, Shape, Tensor, Types, Value, as_dtype
+from tvmscript.ops.parameters import Operand, Shape, Tensor, Types, Value, as_dtype, checked_shape
 from tvmscript.ops.relations import dims_of
 from tvmscript.ops.shapes import with_shape
 from tvmscript.ops.values import as_shape, as_value, expected
@@ -18,12 +18,16 @@ _NULL = ir.AnyType()
 
 
 def _as_dtype_value(value: Any) -> ir.Expr:
-    return value if isinstance(value, ir.Expr) else ir.DataTypeImm(as_dtype(value))
+    """Numbers and tuples print as Python's, so they are refused as those are."""
+    is_literal = isinstance(value, ir.IntImm | ir.FloatImm) or (isinstance(value, ir.Tuple) and value.fields)
+    return value if isinstance(value, ir.Expr) and not is_literal else ir.DataTypeImm(as_dtype(value))
 
 
 DTypeValue = Annotated[ir.Expr, Operand(_as_dtype_value)]
 # TVM keeps a tuple here as a tuple.
-Size = Annotated[ir.Expr, Operand(lambda value: as_value(value) if isinstance(value, tuple) else as_shape(value))]
+Size = Annotated[
+    ir.Expr, Operand(lambda value: as_value(value) if isinstance(value, tuple | ir.Tuple) else as_shape(value))
+]
 
 
 def _known_dtype(dtype: ir.Expr) -> str | None:
@@ -37,7 +41,8 @@ def _numpy_dtype(dtype: str) -> Any:
 
 
 def _bytes_of(shape: Sequence[int], dtype: str) -> int:
-    return prod(shape) * ((ir.prim_type(dtype).bits + 7) // 8)
+    ty = ir.prim_type(dtype)
+    return prod(shape) * ((ty.bits * ty.lanes + 7) // 8)
 
 
 def compact(tensor: Any) -> Any:
@@ -160,11 +165,9 @@ def _view_arguments(
 def view(data: Tensor, shape: Value, dtype: DTypeValue, relative_byte_offset: Value) -> ir.Type:
     """The bytes of a tensor, from an offset on, with another shape or dtype; an empty tuple keeps what it has."""
     keeps_shape, has_no_offset = ir.same(shape.ty, ir.UNIT), ir.same(relative_byte_offset.ty, ir.UNIT)
-    if not keeps_shape and not isinstance(shape.ty, ir.ShapeType):
-        raise expected("a shape", shape)
+    described = data if keeps_shape else checked_shape(shape).ty
     if not has_no_offset and relative_byte_offset.ty is not ir.INT64:
         raise expected("an int64 offset", relative_byte_offset)
-    described = data if keeps_shape else shape.ty
     element = data.dtype if dtype.ty is _NULL or ir.same(dtype.ty, ir.UNIT) else _known_dtype(dtype)
     result = ir.TensorType(dims_of(described), element, described.ndim, data.vdevice)
     available, needed = _constant_bytes(data), _constant_bytes(result)

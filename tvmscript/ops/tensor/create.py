@@ -111,7 +111,7 @@ def _count(start: ir.Expr, end: ir.Expr, step: ir.Expr) -> ir.Expr:
         return ZERO if isinstance(count, ir.IntImm) and count.value < 0 else count
     numbers = [bound.value for bound in (start, end, step) if isinstance(bound, ir.IntImm | ir.FloatImm)]
     if len(numbers) < 3:
-        return ir.Cast(ir.INT64, math("ceil", binary(ir.Div, cast(end - start, ir.FLOAT32), step)))
+        return cast(math("ceil", binary(ir.Div, cast(end - start, ir.FLOAT32), step)), ir.INT64)
     if not isfinite(steps := (numbers[1] - numbers[0]) / numbers[2]):
         raise Mistake("the range must be finite")
     return as_size(max(ceil(steps), 0))

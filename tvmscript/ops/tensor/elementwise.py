@@ -10,7 +10,7 @@ from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import as_scalar, cast, constant, if_then_else, integer_range, negate, promote
 from tvmscript.ops.checks import require_dtype, require_float, require_shape
 from tvmscript.ops.kernels import Array, Element, like, math, pointwise
-from tvmscript.ops.operator import Operator, TypeRule, operator
+from tvmscript.ops.operator import Operator, Spelling, TypeRule, operator
 from tvmscript.ops.parameters import DType, Scalar, Tensor, TensorOrScalar
 from tvmscript.ops.relations import dims_of
 from tvmscript.ops.shapes import ONE, agreed_vdevice, broadcast_type, common_dtype, common_rank, common_vdevice
@@ -72,6 +72,18 @@ def _typed_numbers(*operands: Any, **named: Any) -> dict[str, Any]:
     return {name: _beside(value, tensor) for name, value in named.items()} | {
         "*": [_beside(x, tensor) for x in operands]
     }
+
+
+def _spell_comparison(call: ir.Call) -> Spelling:
+    """An int64 prints as a Python number, unless that would be read with the other operand's dtype."""
+    spelling = _binary[str(call.op)].plain_spelling(call)
+    operands = [
+        Spelling("prim_value", (own.value,), {})
+        if isinstance(own, ir.IntImm) and own.ty is ir.INT64 and _beside(own.value, other).ty is not ir.INT64
+        else own
+        for own, other in zip(call.args, reversed(call.args))
+    ]
+    return spelling._replace(args=operands)
 
 
 def _is_float(x: ir.Expr) -> bool:
@@ -202,7 +214,8 @@ for _name, (_rule, _doc, _element) in _UNARY.items():
     Operator(_name, _rule, _doc).lowering(partial(_unary_lowering, _element))
 _binary: dict[str, Operator] = {}
 for _name, (_rule, _doc, _element) in _BINARY.items():
-    _binary[_name] = Operator(_name, _rule, _doc, adapt=_typed_numbers)
+    _spell = _spell_comparison if _rule is _comparison else None
+    _binary[_name] = Operator(_name, _rule, _doc, adapt=_typed_numbers, spell=_spell)
     _binary[_name].lowering(partial(_binary_lowering, _element))
 add = _binary["add"]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
+from tvmscript.limits import MAX_EXPRESSION_DEPTH
 from tvmscript.ops.arrays import replaced
 from tvmscript.ops.checks import require_choice, require_rank
 from tvmscript.ops.kernels import Array
@@ -17,6 +18,7 @@ from tvmscript.ops.shapes import (
     agreed_vdevice,
     axis_in,
     axis_of,
+    checked_rank,
     common_dtype,
     common_rank,
     product,
@@ -25,6 +27,9 @@ from tvmscript.ops.shapes import (
 )
 from tvmscript.ops.values import as_size
 from tvmscript.symbolic import provably_different, provably_equal, simplify
+
+_MOST_TERMS = MAX_EXPRESSION_DEPTH // 2
+"""In the sum that is a joined extent, which must stay shallow enough to be read back."""
 
 
 def _matching_shapes(tensors: Sequence[ir.TensorType], free_axis: int | None) -> list[Dims] | None:
@@ -40,6 +45,14 @@ def _matching_shapes(tensors: Sequence[ir.TensorType], free_axis: int | None) ->
     return shapes if is_known else None
 
 
+def _total(sizes: Sequence[ir.Expr]) -> ir.Expr:
+    if all(ir.same(size, sizes[0]) for size in sizes):
+        return sizes[0] * len(sizes)
+    if len(sizes) > _MOST_TERMS and not all(isinstance(size, ir.IntImm) for size in sizes):
+        raise Mistake(f"{len(sizes)} tensors of symbolic sizes are over the limit of {_MOST_TERMS:,}")
+    return sum(sizes, ZERO)
+
+
 @operator("concat")
 def concat(tensors: Tensors, axis: OptionalInt = 0) -> ir.Type:
     """Join tensors along an axis; with None, join vectors."""
@@ -48,9 +61,7 @@ def concat(tensors: Tensors, axis: OptionalInt = 0) -> ir.Type:
     if rank != -1:
         at = axis_of(axis or 0, rank)
         if shapes := _matching_shapes(tensors, at):
-            sizes = [dims[at] for dims in shapes]
-            are_alike = all(ir.same(size, sizes[0]) for size in sizes)
-            shape = tuple(replaced(shapes[0], [at], [sizes[0] * len(sizes) if are_alike else sum(sizes, ZERO)]))
+            shape = tuple(replaced(shapes[0], [at], [_total([dims[at] for dims in shapes])]))
     if len(tensors) == 1:
         return tensors[0]
     return ir.TensorType(shape, common_dtype(*tensors), rank, agreed_vdevice(*tensors))
@@ -64,7 +75,7 @@ def stack(tensors: Tensors, axis: OptionalInt = 0) -> ir.Type:
     """Join tensors of one shape along a new axis."""
     rank, shape = common_rank(*tensors), None
     if rank != -1:
-        rank += 1
+        rank = checked_rank(rank + 1)
         at = axis_of(axis or 0, rank)
         if shapes := _matching_shapes(tensors, None):
             shape = (*shapes[0][:at], as_size(len(tensors)), *shapes[0][at:])
@@ -79,16 +90,21 @@ def _require_counts(*repeats: int) -> None:
         raise Mistake(f"`repeats` cannot be negative, got {min(repeats)}")
 
 
+def _repeated(size: ir.Expr, count: int) -> ir.Expr:
+    """Folding would wrap around, and make a vast tensor a small one."""
+    return as_size(size.value * count) if isinstance(size, ir.IntImm) else simplify(size * count)
+
+
 @operator("repeat")
 def repeat(data: Tensor, repeats: Int, axis: OptionalInt = None) -> ir.Type:
     """Repeat each element in its place, along an axis or in row-major order."""
     _require_counts(repeats)
     if axis is None:
-        return shaped(data, None if data.dims is None else [simplify(product(data.dims) * repeats)], 1)
+        return shaped(data, None if data.dims is None else [_repeated(product(data.dims), repeats)], 1)
     at = axis_in(data, axis)
     if data.dims is None:
         return data if repeats == 1 else shaped(data, None, data.ndim)
-    return shaped(data, replaced(data.dims, [at], [simplify(data.dims[at] * repeats)]), data.ndim)
+    return shaped(data, replaced(data.dims, [at], [_repeated(data.dims[at], repeats)]), data.ndim)
 
 
 @repeat.lowering
@@ -105,12 +121,12 @@ repeat.in_library(lambda np, data, repeats, axis: data.repeat(repeats, axis))
 def tile(data: Tensor, repeats: Ints) -> ir.Type:
     """Repeat the whole tensor so many times along each of its last axes."""
     _require_counts(*repeats)
-    rank = -1 if data.ndim == -1 else max(data.ndim, len(repeats))
+    rank = -1 if data.ndim == -1 else checked_rank(max(data.ndim, len(repeats)))
     if data.dims is None:
         return data if rank == data.ndim != -1 and set(repeats) <= {1} else shaped(data, None, rank)
     sizes = (ONE,) * (rank - data.ndim) + data.dims
     kept = rank - len(repeats)
-    return shaped(data, [*sizes[:kept], *[simplify(size * count) for size, count in zip(sizes[kept:], repeats)]], rank)
+    return shaped(data, [*sizes[:kept], *map(_repeated, sizes[kept:], repeats)], rank)
 
 
 tile.in_library(lambda np, data, repeats: np.tile(data, repeats))
@@ -124,7 +140,7 @@ def meshgrid(tensors: Tensors, indexing: Text = "ij") -> ir.Type:
     if indexing == "xy":
         sizes[:2] = reversed(sizes[:2])
     shape = tuple(sizes) if len(sizes) == len(tensors) else None
-    grid = ir.TensorType(shape, common_dtype(*tensors), len(tensors), agreed_vdevice(*tensors))
+    grid = ir.TensorType(shape, common_dtype(*tensors), checked_rank(len(tensors)), agreed_vdevice(*tensors))
     return ir.TupleType((grid,) * len(tensors))
 
 

@@ -1,6 +1,7 @@
 """Moving elements to the places that an index map gives."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
 from tvmscript import nodes as ir
@@ -10,9 +11,11 @@ from tvmscript.ops.kernels import Array, updated
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Tensor, tensor_type
 from tvmscript.ops.relations import dims_of
-from tvmscript.ops.shapes import ZERO, shaped, shown
+from tvmscript.ops.shapes import ZERO, checked_rank, shaped, shown
 from tvmscript.ops.values import as_sequence, as_size, as_value, expected
 from tvmscript.symbolic import bounds, provably_at_most, simplify
+
+_MOST_NODES = 512
 
 
 class _Reach(NamedTuple):
@@ -55,11 +58,21 @@ def _reach(index: ir.Expr, extents: Mapping[ir.Var, ir.Expr]) -> _Reach:
         case ir.Sub(left, right):
             a, b = _reach(left, extents), _reach(right, extents)
             return _tight(a.low - b.high, a.high - b.low)
+    return _numeric_reach(index, extents)
+
+
+def _numeric_reach(index: ir.Expr, extents: Mapping[ir.Var, ir.Expr]) -> _Reach:
     ranges = {var: (0, bounds(extent)[1] - 1) for var, extent in extents.items()}
     least, most = bounds(index, ranges)
     if most - least == float("inf"):
         raise Mistake(f"cannot tell how far the index {shown(index)} reaches")
     return _tight(as_size(int(least)), as_size(int(most)))
+
+
+def _extent_for(index: ir.Expr, extents: Mapping[ir.Var, ir.Expr]) -> ir.Expr:
+    """Following an index's structure takes time that grows faster than its size."""
+    is_long = next(islice(ir.walk(index), _MOST_NODES, None), None) is not None
+    return simplify((_numeric_reach if is_long else _reach)(index, extents).extent)
 
 
 def _as_int64(item: Any) -> ir.Expr | None:
@@ -88,14 +101,15 @@ def layout_transform(
 ) -> ir.Type:
     """Move each element to where `index_map` sends it; other places hold `pad_value`, or 0."""
     params, indices = index_map.mapping.params, as_sequence(index_map.mapping.body)
+    rank = checked_rank(len(indices))
     if pad_value and x.dtype not in (None, pad_value.ty.dtype):
         raise Mistake(f"`pad_value` must have dtype {x.dtype}, got {pad_value.ty.dtype}")
     if x.ndim not in (-1, len(params)):
         raise Mistake(f"the index map takes {len(params)} indices, but `x` has {x.ndim} dimensions")
     if (dims := dims_of(x)) is None:
-        return shaped(x, None, len(indices))
+        return shaped(x, None, rank)
     extents = dict(zip(params, dims))
-    return shaped(x, [simplify(_reach(index, extents).extent) for index in indices], len(indices))
+    return shaped(x, [_extent_for(index, extents) for index in indices], rank)
 
 
 @layout_transform.lowering

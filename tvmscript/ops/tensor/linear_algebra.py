@@ -12,7 +12,7 @@ from tvmscript.ops.kernels import Array, reduced
 from tvmscript.ops.operator import operator, shorthand
 from tvmscript.ops.parameters import OptionalDType, OptionalValue, Tensor, Tensors, Text, Value
 from tvmscript.ops.placement import AxisMaps
-from tvmscript.ops.shapes import agreed_vdevice, broadcast, common_dtype, shown, written
+from tvmscript.ops.shapes import agreed_vdevice, broadcast, checked_rank, common_dtype, shown, written
 from tvmscript.ops.tensor.elementwise import add
 from tvmscript.ops.tensor.manipulate import permute_dims
 from tvmscript.symbolic import provably_different, provably_equal
@@ -102,7 +102,7 @@ def _terms(subscripts: str, count: int) -> tuple[list[str], str]:
     if len(terms) != count:
         raise Mistake(f"the subscripts are for {len(terms)} operands, got {count}")
     if not arrow:
-        output = "*" + "".join(sorted(label for label in inputs if label.isalpha() and inputs.count(label) == 1))
+        output = "*" + "".join(sorted(label for label in set(inputs) if label.isalpha() and inputs.count(label) == 1))
     for label in output.replace("*", ""):
         if label not in inputs or output.count(label) > 1:
             raise Mistake(f"the result's label {label!r} must appear in an operand, and only once in the result")
@@ -134,7 +134,7 @@ def einsum(operands: Tensors, subscripts: Text) -> ir.Type:
     is_known = None not in parts and all(operand.dims is not None for operand in operands)
     shape = tuple([size for part in parts for size in part or ()]) if is_known else None
     rank = len(output) if "." not in output else -1 if -1 in spare_ranks else len(output) - 1 + max(spare_ranks)
-    return ir.TensorType(shape, common_dtype(*operands), rank, agreed_vdevice(*operands))
+    return ir.TensorType(shape, common_dtype(*operands), checked_rank(rank), agreed_vdevice(*operands))
 
 
 @einsum.in_library

@@ -1,18 +1,32 @@
 """Operators that give a tensor's elements another shape or order."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import is_constant
+from tvmscript.nodes.polynomial import Polynomials
 from tvmscript.ops.arrays import replaced
 from tvmscript.ops.kernels import Array
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, Ints, OptionalInts, Shape, Tensor, tensor_type
 from tvmscript.ops.placement import AxisMaps
 from tvmscript.ops.relations import dims_of
-from tvmscript.ops.shapes import ONE, Dims, axis_in, axis_of, distinct_axes, product, shaped, shown, with_shape, written
+from tvmscript.ops.shapes import (
+    ONE,
+    Dims,
+    axis_in,
+    axis_of,
+    checked_rank,
+    distinct_axes,
+    product,
+    shaped,
+    shown,
+    with_shape,
+    written,
+)
 from tvmscript.ops.values import as_shape, as_value
 from tvmscript.symbolic import provably_different, provably_equal, simplify
 
@@ -86,9 +100,15 @@ reshape.in_library(lambda np, x, shape: x.reshape(shape))
 @reshape.carrying_axes
 def _reshape_axes(out: ir.TensorType, x: ir.TensorType, shape: ir.Expr) -> AxisMaps:
     """An axis becomes the last one that starts as many elements."""
-    old, new = x.dims or (), out.dims or ()
-    pairs = [(i, j) for i in range(len(old)) for j in range(len(new))]
-    return [{i: j for i, j in pairs if provably_equal(product(old[i:]), product(new[j:]))}]
+    polynomials = Polynomials()
+
+    def counts(dims: Dims | None) -> Sequence[Hashable]:
+        """For each axis, the number of elements from it on, in a form that equal numbers share."""
+        totals = accumulate(reversed(dims or ()), ir.Mul)
+        return [frozenset(polynomials.terms(total).items()) for total in totals][::-1]
+
+    new = {count: axis for axis, count in enumerate(counts(out.dims))}
+    return [{axis: new[count] for axis, count in enumerate(counts(x.dims)) if count in new}]
 
 
 @operator("flatten")
@@ -107,7 +127,7 @@ def expand_dims(x: Tensor, axis: Ints) -> ir.Type:
     """Put axes of extent 1 at these places of the result."""
     if not axis or x.ndim == -1:
         return shaped(x, None, -1) if axis else x
-    rank = x.ndim + len(axis)
+    rank = checked_rank(x.ndim + len(axis))
     new, old = distinct_axes(axis, rank), iter(x.dims or ())
     return shaped(x, None if x.dims is None else [ONE if place in new else next(old) for place in range(rank)], rank)
 

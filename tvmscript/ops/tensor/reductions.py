@@ -38,7 +38,7 @@ def reduction_type(x: Tensor, axis: OptionalInts = None, keepdims: Flag = False)
 
 
 def _kept_axes(out: ir.TensorType, x: ir.TensorType, axis: Sequence[int] | None, keepdims: bool) -> AxisMaps:
-    kept = [at for at in range(x.ndim) if at not in _axes(axis, x.ndim)]
+    kept = sorted(set(range(x.ndim)) - set(_axes(axis, x.ndim)))
     return [{at: at if keepdims else place for place, at in enumerate(kept)}]
 
 

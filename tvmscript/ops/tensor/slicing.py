@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
+from tvmscript.limits import MAX_SEQUENCE_LENGTH
 from tvmscript.nodes.arithmetic import binary, if_then_else, is_constant
 from tvmscript.ops.arrays import replaced
 from tvmscript.ops.checks import require_dtype, require_integers, require_positive, require_shape
@@ -137,7 +138,7 @@ def _as_cuts(value: Any) -> int | tuple[int, ...]:
 
 
 Cuts = Annotated[int | tuple[int, ...], Attribute(_as_cuts)]
-MAX_SECTIONS = 65536
+_MOST_SECTIONS = 65536
 
 
 def _section_lengths(extent: ir.Expr, cuts: int | Sequence[int]) -> list[ir.Expr]:
@@ -155,15 +156,19 @@ def _section_lengths(extent: ir.Expr, cuts: int | Sequence[int]) -> list[ir.Expr
 def split(x: Tensor, indices_or_sections: Cuts, axis: Int = 0) -> ir.Type:
     """Cut along an axis at some indices, or into so many sections of which the last may be shorter."""
     count = indices_or_sections if isinstance(indices_or_sections, int) else len(indices_or_sections) + 1
-    if not 0 < count <= MAX_SECTIONS:
-        raise Mistake(f"the number of sections must be from 1 to {MAX_SECTIONS}, got {count}")
+    if not 0 < count <= _MOST_SECTIONS:
+        raise Mistake(f"the number of sections must be from 1 to {_MOST_SECTIONS}, got {count}")
     at = axis_in(x, axis)
     if count == 1:
         return x
     if x.dims is None:
         return ir.TupleType((shaped(x, None, x.ndim),) * count)
-    lengths = [simplify(length, size_ranges(x.dims)) for length in _section_lengths(x.dims[at], indices_or_sections)]
-    return ir.TupleType(tuple([shaped(x, replaced(x.dims, [at], [length]), x.ndim) for length in lengths]))
+    if count * x.ndim > MAX_SEQUENCE_LENGTH:
+        raise Mistake(f"the sections have {count * x.ndim} extents in all, over the limit of {MAX_SEQUENCE_LENGTH:,}")
+    lengths, ranges = _section_lengths(x.dims[at], indices_or_sections), size_ranges(x.dims)
+    # Equal sections share a type, which is then simplified and printed once.
+    types = {length: shaped(x, replaced(x.dims, [at], [simplify(length, ranges)]), x.ndim) for length in set(lengths)}
+    return ir.TupleType(tuple([types[length] for length in lengths]))
 
 
 @split.in_library
