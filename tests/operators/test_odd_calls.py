@@ -175,11 +175,12 @@ def test_what_is_odd_but_not_wrong(call):
         'R.einsum((deep, matrix), "...,ij")',
         "R.nn.pad(unknown, [1] * 2002)",
         "R.layout_transform(some, lambda i: [i] * 1001)",
+        "R.split(some, range(65535))",
         "R.concat([some, vector] * 10**5)",
         "R.split(R.reshape(some, [1] * 999 + [-1]), 65536, -1)",
     ],
 )
-def test_a_type_that_would_be_too_large_to_read_back(call):
+def test_a_type_that_would_be_too_large(call):
     with pytest.raises(tvmscript.ScriptError, match=r"R\.[\w.]+: .* over the limit"):
         tvmscript.parse(script_of(call))
 

@@ -139,6 +139,8 @@ def _as_cuts(value: Any) -> int | tuple[int, ...]:
 
 Cuts = Annotated[int | tuple[int, ...], Attribute(_as_cuts)]
 _MOST_SECTIONS = 65536
+_MOST_SYMBOLIC_CUTS = 8192
+"""Each gives an expression of its own to simplify."""
 
 
 def _section_lengths(extent: ir.Expr, cuts: int | Sequence[int]) -> list[ir.Expr]:
@@ -148,6 +150,8 @@ def _section_lengths(extent: ir.Expr, cuts: int | Sequence[int]) -> list[ir.Expr
         if isinstance(extent, ir.IntImm) and isinstance(last, ir.IntImm) and last.value < 0:
             raise Mistake(f"an extent of {extent.value} is too small for {cuts} sections")
         return [length] * (cuts - 1) + [last]
+    if len(cuts) > _MOST_SYMBOLIC_CUTS and not isinstance(extent, ir.IntImm):
+        raise Mistake(f"{len(cuts)} indices along a symbolic extent are over the limit of {_MOST_SYMBOLIC_CUTS:,}")
     edges = [ZERO, *[binary(ir.Min, as_size(max(cut, 0)), extent) for cut in cuts], extent]
     return [binary(ir.Max, right - left, 0) for left, right in zip(edges, edges[1:])]
 
