@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.errors import Mistake
 from tvmscript.grammar.evaluator import Evaluator
+from tvmscript.nodes.traversal import bound_in, free_in
 from tvmscript.ops.values import as_attributes
 
 
@@ -20,3 +22,16 @@ def read_attributes(reader: Evaluator, given: Any, is_annotation: bool = False) 
                 key = ir.TypedKey(key)
         entries[key] = value
     return entries or None
+
+
+def need_no_locals(attrs: dict[str, Any], body: Any) -> None:
+    """A function's attributes print above its body, where what the body defines has no name yet."""
+    if (mentioned := free_in(attrs)) and (local := bound_in(body).intersection(mentioned)):
+        name = min([variable.name for variable in local])
+        raise Mistake(f"the function's attributes cannot mention `{name}`, which its body defines")
+
+
+def without_variables(value: Any, holder: str) -> Any:
+    if free_in(value):
+        raise Mistake(f"{holder} cannot mention a variable or a buffer")
+    return value

@@ -10,7 +10,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
-from tvmscript.grammar.attributes import read_attributes
+from tvmscript.grammar.attributes import read_attributes, without_variables
 from tvmscript.grammar.evaluator import Evaluator, Reading, name_of
 from tvmscript.grammar.reader import Decoration, Reader
 from tvmscript.grammar.relax import RelaxReader
@@ -222,11 +222,11 @@ def vdevice(reader: Evaluator, target: Any = None, vdevice_id: int = 0, memory_s
 @I.define(**_STATEMENT)
 def module_attrs(reader: ModuleReader, attrs: dict[str, Any], allow_overwrite: bool = False) -> None:
     """Set attributes of the module."""
-    reader.attrs.update(read_attributes(reader, attrs) or {})
+    reader.attrs.update(without_variables(read_attributes(reader, attrs) or {}, "a module's attributes"))
 
 
 @I.define(**_STATEMENT)
 def module_global_infos(reader: ModuleReader, global_infos: dict[str, Any]) -> None:
     """Declare the module's virtual devices and meshes."""
-    for key, infos in (as_attributes(global_infos) or {}).items():
+    for key, infos in without_variables(as_attributes(global_infos, ir.INT32) or {}, "global infos").items():
         reader.global_infos[key] = labelled(key, as_sequence(infos))

@@ -10,7 +10,6 @@ from tvmscript import nodes as ir
 from tvmscript.backend.llvm.dtypes import rounded
 from tvmscript.backend.llvm.values import Builder, Number, Value, literal
 
-DIVISIONS = (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod)
 _ON_FLOATS: dict[type, str] = {ir.Add: "fadd", ir.Sub: "fsub", ir.Mul: "fmul", ir.Div: "fdiv", ir.Mod: "frem"}
 _ON_INTEGERS: dict[type, str] = {
     **{ir.Add: "add", ir.Sub: "sub", ir.Mul: "mul", ir.And: "and_", ir.Or: "or_"},
@@ -39,7 +38,7 @@ def operate(b: Builder, operation: Any, x: Value, y: Value, ty: ir.PrimType) -> 
         return getattr(b, _ON_INTEGERS[operation])(x, y)
     if operation in (ir.Min, ir.Max):
         return b.intrinsic(("s" if ty.kind == "int" else "u") + operation.__name__.lower(), x, y)
-    if operation in DIVISIONS:
+    if operation in ir.DIVISIONS:
         return divide(b, operation, x, y, ty.kind == "int", _is_positive_literal(y))
     return _shift(b, operation, x, y, ty)
 

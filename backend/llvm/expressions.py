@@ -8,7 +8,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import is_number
 from tvmscript.backend.llvm import dtypes
-from tvmscript.backend.llvm.arithmetic import DIVISIONS, operate
+from tvmscript.backend.llvm.arithmetic import operate
 from tvmscript.backend.llvm.emitter import Emitter, Pointer, emits
 from tvmscript.backend.llvm.values import I1, I32, I64, Value, integers, lane_numbers, lanes_of, literal
 from tvmscript.backend.passes.ranges import is_index_type
@@ -42,7 +42,7 @@ def _binary(e: Emitter, expr: Any) -> Value:
     x, y = e.number(expr.a), e.number(expr.b)
     if ty is not expr.b.ty:
         raise e.refusal(f"the operands of {cls.__name__} have different dtypes, {ty.dtype} and {expr.b.ty.dtype}")
-    if cls in DIVISIONS and ty.kind != "float" and not _is_nonzero(expr.b):
+    if cls in ir.DIVISIONS and ty.kind != "float" and not _is_nonzero(expr.b):
         y = e.divisor(y)
     return operate(e.b, cls, x, y, ty)
 
@@ -86,7 +86,7 @@ def _cannot_fail(*exprs: ir.Expr) -> bool:
     for count, item in enumerate(ir.walk(exprs)):
         if count > _SHORT_EXPRESSION or item.__class__ in (ir.BufferLoad, ir.PrimCall):
             return False
-        if isinstance(item, DIVISIONS) and item.ty.kind != "float" and not _is_nonzero(item.b):
+        if isinstance(item, ir.DIVISIONS) and item.ty.kind != "float" and not _is_nonzero(item.b):
             return False
     return True
 

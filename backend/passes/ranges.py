@@ -162,7 +162,7 @@ class Ranges:
                 return index
         elif cls is ir.Min or cls is ir.Max:
             return dict(self.extreme(cls, self.terms(expr.a), self.terms(expr.b)))
-        elif cls in (ir.FloorDiv, ir.FloorMod, ir.Div, ir.Mod):
+        elif cls in ir.DIVISIONS:
             a, b = self.terms(expr.a), self.terms(expr.b)
             if b and self.holds(b) and (cls in (ir.FloorDiv, ir.FloorMod) or self.holds(a)):
                 return dict(self.divide(ir.FloorDiv if cls in (ir.FloorDiv, ir.Div) else ir.FloorMod, a, b))

@@ -12,13 +12,12 @@ from tvmscript.backend.passes.syntax import statements_in
 from tvmscript.backend.relax.bindings import Binding, fields_of, local_type
 from tvmscript.nodes.arithmetic import cast, constant
 from tvmscript.ops import find_operator
-from tvmscript.ops.kernels import Array, Stored, build_kernel, product
+from tvmscript.ops.kernels import Array, Stored, build_kernel
 from tvmscript.ops.relations import dims_of
 from tvmscript.ops.runtime.calls import outputs_of
+from tvmscript.ops.shapes import product
 from tvmscript.ops.values import elements_of
 from tvmscript.symbolic import provably_equal
-
-_DIVISIONS = (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod)
 
 
 def plain_type(ty: Any) -> ir.TensorType:
@@ -113,7 +112,7 @@ def _loads(items: Any) -> Iterator[ir.BufferLoad]:
 def _may_fail(item: Any) -> bool:
     if isinstance(item, ir.BufferLoad):
         return any(True for _ in _loads(ir.walk(item.indices)))
-    return isinstance(item, _DIVISIONS) and item.ty.is_integer and not isinstance(item.b, ir.IntImm)
+    return isinstance(item, ir.DIVISIONS) and item.ty.is_integer and not isinstance(item.b, ir.IntImm)
 
 
 def _converted(array: Array, ty: ir.TensorType) -> Array:

@@ -17,7 +17,7 @@ from tvmscript.grammar.tir.reader import STATEMENT, BlockParts, Loops, TirReader
 from tvmscript.grammar.values import MISSING
 from tvmscript.nodes.arithmetic import BY_SYMBOL, as_scalar, checked_operands, is_constant
 from tvmscript.nodes.indexing import as_index, range_between
-from tvmscript.ops.kernels import product
+from tvmscript.ops.shapes import product
 from tvmscript.ops.values import as_prim_type, as_sequence, as_text, expected
 
 _UNKNOWN_SIZE = ir.IntImm(2**31 - 1)

@@ -13,13 +13,13 @@ from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.relax.reader import DATAFLOW, RELAX_FUNCTION, Cast, RelaxReader
 from tvmscript.grammar.tir.expressions import index_map as as_index_map
 from tvmscript.grammar.values import Builtin, Namespace
-from tvmscript.limits import MAX_DIMENSIONS
 from tvmscript.nodes.arithmetic import as_scalar, cast
 from tvmscript.nodes.indexing import range_between
 from tvmscript.ops import all_operators, find_operator
 from tvmscript.ops.devices import DEVICE_TYPES, as_mesh, as_placement, as_vdevice, device
 from tvmscript.ops.parameters import as_callee, as_dtype, as_ints
 from tvmscript.ops.runtime.calls import declared_result
+from tvmscript.ops.shapes import checked_rank
 from tvmscript.ops.values import (
     as_attributes,
     as_int,
@@ -76,11 +76,10 @@ def _sizes(reader: Evaluator, shape: Any) -> tuple[ir.Expr, ...]:
     )
 
 
-def _checked_rank(ty: Any, ndim: Any) -> Any:
+def _with_rank(ty: Any, ndim: Any) -> Any:
     if as_int(ndim) not in (-1, ty.ndim) or ty.ndim < -1:
         raise Mistake(f"ndim={ndim} does not fit the shape")
-    if ty.ndim > MAX_DIMENSIONS:
-        raise Mistake(f"{ty.ndim} dimensions are over the limit of {MAX_DIMENSIONS:,}")
+    checked_rank(ty.ndim)
     return ty
 
 
@@ -100,7 +99,7 @@ def Tensor(
     ty = ir.TensorType(
         shape, as_dtype(dtype) if dtype else None, as_int(ndim), as_vdevice(vdevice) if vdevice else None
     )
-    return _checked_rank(ty, ndim)  # type: ignore[no-any-return]
+    return _with_rank(ty, ndim)  # type: ignore[no-any-return]
 
 
 @R.define()
@@ -123,7 +122,7 @@ R.part("dist").define("DTensor")(DTensor)
 @R.define(denoted_type=ir.ShapeType())
 def Shape(reader: Evaluator, values: Any = None, ndim: int = -1) -> ir.Type:
     """The type of a shape."""
-    return _checked_rank(ir.ShapeType(None if values is None else _sizes(reader, values), as_int(ndim)), ndim)  # type: ignore[no-any-return]
+    return _with_rank(ir.ShapeType(None if values is None else _sizes(reader, values), as_int(ndim)), ndim)  # type: ignore[no-any-return]
 
 
 def _types(value: Any) -> tuple[ir.Type, ...]:
@@ -147,7 +146,7 @@ def Callable(
 
 
 R.define("Any Object", denoted_type=ir.ANY)(lambda reader: ir.ANY)
-R.define("Prim")(lambda reader, dtype: as_prim_type(dtype))
+R.define("Prim")(lambda reader, dtype: ir.HANDLE if dtype == "handle" else as_prim_type(dtype))
 R.define("shape ShapeExpr")(lambda reader, value: as_shape(_sizes(reader, value)))
 R.define("tuple")(lambda reader, *fields: as_value(fields))
 R.define("str StringImm")(
@@ -256,4 +255,4 @@ for _kind in DEVICE_TYPES:
 @R.part("vm").define()
 def call_tir_dyn(reader: Evaluator, func: Any, args: Any) -> ir.Call:
     """Call a kernel with its symbolic sizes last."""
-    return reader.call_operator(find_operator("vm.call_tir_dyn"), (as_value(func), args), {})
+    return reader.call_operator(find_operator("vm.call_tir_dyn"), (as_callee(func), args), {})

@@ -10,6 +10,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
+from tvmscript.grammar.attributes import need_no_locals
 from tvmscript.grammar.evaluator import Reading, name_of
 from tvmscript.grammar.reader import Reader
 from tvmscript.grammar.values import MISSING, AlreadyReported, MetaValue, SizeName, name_variable
@@ -82,6 +83,8 @@ class RelaxReader(Reader):
         inferred = restricted(self.result.ty, visible)
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         body = ir.SeqExpr(tuple(self.blocks), self.result, self.span)
+        if self.attrs:
+            need_no_locals(self.attrs, body)
         # Functions that return one another would have their declared types refined anew at each reading.
         if contains(ret, inferred) and not any(isinstance(part, ir.FuncType) for part in ir.walk(ret)):
             ret = inferred
@@ -143,7 +146,9 @@ class RelaxReader(Reader):
         prefix, cls = ("gv", ir.Var) if self.outputs is None else ("lv", ir.DataflowVar)
         count = self._counts[prefix]
         self._counts[prefix] = count + 1
-        var = cls(name or f"{prefix}{count or ''}", ty if binding is ir.MatchCast else annotation or ty)
+        # The type of the null value equals R.Any, but says more.
+        keeps_type = binding is ir.MatchCast or (annotation is ir.ANY and ty.__class__ is ir.AnyType)
+        var = cls(name or f"{prefix}{count or ''}", ty if keeps_type else annotation or ty)
         self.bindings.append(binding(var, value, self.span))
         return var
 

@@ -16,8 +16,8 @@ from tvmscript.nodes.arithmetic import as_scalar, cast, is_constant
 from tvmscript.nodes.buffers import DEFAULT_ALIGNMENT
 from tvmscript.nodes.indexing import as_bound, as_index, as_region, subscript
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
-from tvmscript.ops.kernels import product
 from tvmscript.ops.parameters import as_ints
+from tvmscript.ops.shapes import product
 from tvmscript.ops.values import as_attributes, as_int, as_prim_type, as_sequence, as_text, expected
 
 

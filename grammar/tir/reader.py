@@ -9,7 +9,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
-from tvmscript.grammar.attributes import read_attributes
+from tvmscript.grammar.attributes import need_no_locals, read_attributes
 from tvmscript.grammar.evaluator import Reading, name_of
 from tvmscript.grammar.python_values import PYTHON_NAMES
 from tvmscript.grammar.reader import Reader
@@ -105,6 +105,8 @@ class TirReader(Reader):
         body = self._with_root(self.body(statement.body))
         if self.matched and any(item in self.matched for item in ir.walk(body)):
             body = ir.substitute(body, self.matched)
+        if self.attrs:
+            need_no_locals(self.attrs, body)
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         release = self.reading.release.name
         return ir.PrimFunc(

@@ -13,7 +13,7 @@ from tvmscript.grammar.tir.statements import attr
 from tvmscript.grammar.values import Builtin, Namespace
 from tvmscript.nodes.arithmetic import as_scalar
 from tvmscript.nodes.buffers import MEMORY_AXIS
-from tvmscript.nodes.indexing import Slices, as_index, as_region
+from tvmscript.nodes.indexing import Slices, as_index, as_part
 from tvmscript.nodes.layouts import row_major
 from tvmscript.ops.values import as_attribute, as_attributes, as_int, as_prim_type, as_sequence, expected
 
@@ -131,7 +131,7 @@ def hint(reader: TirReader, message: str = "", **attrs: Any) -> Enclosure:
 
 def _tile_argument(reader: TirReader, value: Any) -> Any:
     if isinstance(value, ir.Buffer | Slices):
-        return as_region(value)
+        return as_part(value)
     if isinstance(value, Closure):
         return as_lambda(reader, value, lambda _: ir.INT32)
     return as_scalar(value) if isinstance(value, float) else as_attribute(value, ir.INT32)

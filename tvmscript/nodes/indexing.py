@@ -165,3 +165,11 @@ def as_region(value: Any) -> BufferRegion:
     if isinstance(value, BufferRegion):
         return value
     raise Mistake("expected part of a buffer, such as `A[i, 0:8]`")
+
+
+def as_part(value: Buffer | Slices) -> BufferRegion | BufferLoad:
+    """A region, where an element could stand too. One of a single element prints as that element, and so is it."""
+    region = as_region(value)
+    if all(is_constant(part.extent, 1) for part in region.ranges):
+        return BufferLoad(region.buffer, tuple([part.min for part in region.ranges]))
+    return region

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tvmscript.limits import deep_work
 from tvmscript.nodes.expressions import Var
-from tvmscript.nodes.schema import Node, Variable
+from tvmscript.nodes.schema import Node, Role, Variable
 from tvmscript.nodes.statements import Stmt
 from tvmscript.nodes.types import PrimType
 
@@ -47,6 +47,19 @@ def walk(root: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Nod
 def variables_in(root: Any) -> list[Var]:
     """The `Var`s that `root` mentions, each once, in order."""
     return list(dict.fromkeys([item for item in walk(root) if isinstance(item, Var)]))
+
+
+def bound_in(root: Any) -> set[Variable]:
+    """The variables and buffers that something in `root` introduces."""
+    fields = [getattr(item, f.name) for item in walk(root) for f in item.declared_fields if f.role is Role.BINDING]
+    return {variable for field in fields for variable in (field if isinstance(field, tuple) else [field])}
+
+
+def free_in(root: Any) -> list[Variable]:
+    """The variables and buffers that `root` mentions without introducing them."""
+    mentioned = dict.fromkeys([item for item in walk(root) if isinstance(item, Variable)])
+    bound = bound_in(root) if mentioned else ()
+    return [variable for variable in mentioned if variable not in bound]
 
 
 def rewrite(root: V, rule: Callable[[Any], Any]) -> V:

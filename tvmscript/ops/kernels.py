@@ -14,7 +14,6 @@ from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import as_scalar, cast, constant, if_then_else, integer_range, is_constant
 from tvmscript.ops.intrinsics import call_intrinsic
 from tvmscript.ops.shapes import ZERO
-from tvmscript.ops.shapes import product as product
 from tvmscript.ops.values import as_size
 
 Element = Callable[..., Any]

@@ -223,7 +223,10 @@ class Operator:
     @property
     def takes_symbol(self) -> bool:
         """Whether a string as the first operand names a packed function."""
-        return bool(self.operands) and isinstance(self.operands[0].kind.convert("f"), ir.ExternFunc)
+        try:
+            return bool(self.operands) and isinstance(self.operands[0].kind.convert("f"), ir.ExternFunc)
+        except Mistake:
+            return False
 
     def _misfit(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Mistake:
         names = [p.name for p in self.parameters]

@@ -8,6 +8,8 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import as_scalar, cast, describe
+from tvmscript.nodes.indexing import Slices, as_part
+from tvmscript.ops.shapes import checked_rank
 
 _STRUCT_CODES = {
     **{"int8": "b", "int16": "h", "int32": "i", "int64": "q", "uint8": "B", "uint16": "H", "uint32": "I"},
@@ -95,8 +97,8 @@ def as_attribute(value: Any, integer: ir.PrimType | None = None) -> Any:
         return tuple([as_attribute(item, integer) for item in value])
     if isinstance(value, dict):
         return {as_text(key): as_attribute(item, integer) for key, item in value.items()}
-    if hasattr(value, "as_region"):
-        return value.as_region()
+    if isinstance(value, Slices):
+        return as_part(value)
     if hasattr(value, "denoted_type"):
         return value.denoted_type
     if type(value).__module__ == "numpy":
@@ -122,7 +124,9 @@ def as_size(value: Any) -> ir.Expr:
 def as_shape(value: Any) -> ir.Expr:
     if isinstance(value, ir.Expr) and not isinstance(value, ir.Tuple) and type(value.ty) is not ir.PrimType:
         return value
-    return ir.ShapeExpr(tuple([as_size(item) for item in as_sequence(value)]))
+    sizes = as_sequence(value)
+    checked_rank(len(sizes))
+    return ir.ShapeExpr(tuple([as_size(size) for size in sizes]))
 
 
 def as_value(value: Any) -> ir.Expr:

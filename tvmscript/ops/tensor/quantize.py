@@ -4,7 +4,7 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import cast, integer_range, is_constant
+from tvmscript.nodes.arithmetic import cast, is_constant, value_range
 from tvmscript.ops.arrays import clamped
 from tvmscript.ops.checks import require_choice, require_float
 from tvmscript.ops.kernels import Array, like, math
@@ -12,8 +12,6 @@ from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import DType, Int, Tensor
 from tvmscript.ops.shapes import ZERO, axis_of, shown, written
 from tvmscript.symbolic import provably_different
-
-_LARGEST = {"float8_e4m3fn": 448.0, "float8_e5m2": 57344.0, "float16": 65504.0}
 
 
 def _converted_type(data: Tensor, scale: Tensor, zero_point: Tensor, axis: int, out_dtype: str) -> ir.Type:
@@ -34,7 +32,7 @@ def _for_channel(parameter: Array, at: tuple[ir.Expr, ...], axis: int) -> ir.Exp
 
 
 def _saturated(value: ir.Expr, dtype: str) -> ir.Expr:
-    low, high = (-_LARGEST[dtype], _LARGEST[dtype]) if dtype in _LARGEST else integer_range(ir.prim_type(dtype))
+    low, high = value_range(ir.prim_type(dtype))
     return clamped(value, like(low, value), like(high, value))
 
 
