@@ -165,7 +165,7 @@ def _global_var(d: IRDocsifier, var: ir.GlobalVar) -> D.Doc:
 
 @rule(ir.ExternFunc)
 def _extern_func(d: IRDocsifier, function: ir.ExternFunc) -> D.Doc:
-    if ir.same(function.ty, ir.FuncType()):
+    if function.is_untyped:
         return d.R["ExternFunc"](d.doc(function.symbol))
     with d.frame(None, "relax"):
         return d.R["ExternFunc"](d.doc(function.symbol), d.doc(function.ty))
@@ -230,7 +230,10 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
     if call.ty_args:
         keywords["ty_args"] = Parenthesized(call.ty_args)
     return d.step(Spelling)(  # type: ignore[no-any-return]
-        d, Spelling("call_packed", (op.symbol if isinstance(op, ir.ExternFunc) else op, *call.args), keywords)
+        d,
+        Spelling(
+            "call_packed", (op.symbol if isinstance(op, ir.ExternFunc) and op.is_untyped else op, *call.args), keywords
+        ),
     )
 
 

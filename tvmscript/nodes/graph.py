@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from tvmscript.errors import Span
+from tvmscript.nodes.equality import same
 from tvmscript.nodes.expressions import Expr, IntImm, Var
 from tvmscript.nodes.schema import Closed, HasAttributes, Node, binding, derived, ignored, node
 from tvmscript.nodes.statements import PrimFunc
@@ -67,6 +68,11 @@ class ExternFunc(Expr):
 
     symbol: str
     ty: Any = FuncType()
+
+    @property
+    def is_untyped(self) -> bool:
+        """Whether its symbol says all there is to it."""
+        return same(self.ty, FuncType())
 
 
 @node

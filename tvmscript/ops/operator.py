@@ -216,7 +216,7 @@ class Operator:
         keywords = {name: call.attrs[name] for name in self.attribute_order} if call.attrs else {}
         if call.ty_args:
             keywords["ty_args"] = Parenthesized(call.ty_args)
-        if call.args and call.args[0].__class__ is ir.ExternFunc and self.takes_symbol:
+        if call.args and call.args[0].__class__ is ir.ExternFunc and call.args[0].is_untyped and self.takes_symbol:
             return Spelling(self.name, (call.args[0].symbol, *call.args[1:]), keywords)
         return Spelling(self.name, call.args, keywords)
 
