@@ -236,3 +236,13 @@ def test_the_git_recipes_of_the_manual(git):
         assert "removed function main" in text
         assert "x = 1" in text
     assert "-old name.py → moved.py" in git("git diff HEAD~ HEAD")
+
+
+def test_spaces_after_what_a_printer_puts_around_a_script_make_no_change(review):
+    printed = tvmscript.parse(GRAPH).script()
+    assert review({"a.py": printed, "b.py": printed.replace("\n", "  \n")}, "a.py", "b.py")[0] == 0
+
+
+def test_a_notebook_with_a_damaged_cell_is_compared(review):
+    old, new = (json.dumps({"cells": [{"cell_type": "markdown", "source": source}]}) for source in ("text", None))
+    assert review({"a.ipynb": old, "b.ipynb": new}, "a.ipynb", "b.ipynb")[0] == 1

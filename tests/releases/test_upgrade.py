@@ -198,3 +198,8 @@ def test_notebook(as_lines):
         return json.dumps({"cells": cells}, indent=1, ensure_ascii=False)
 
     assert upgrade(Source(book(side(1)), "book.ipynb")).text == book(side(2))
+
+
+def test_a_printed_header_with_trailing_spaces_is_upgraded():
+    text = '# from tvm.script import tir as T  \n\n@T.prim_func\ndef f(A: T.Buffer((1,), "int32")):\n    A[0] = 1\n'
+    assert upgrade(Source(text)).text == text.replace("tir as", "tirx as").replace("_func", "_func(s_tir=True)")

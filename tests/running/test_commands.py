@@ -1,3 +1,9 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -161,3 +167,84 @@ def test_a_round_trip_notices_a_printer_that_changes_the_program(monkeypatch):
     monkeypatch.setattr(ir.IRModule, "script", lambda self, **options: MODEL.replace("x + bias", "x - bias"))
     with pytest.raises(AssertionError, match="differ"):
         assert_roundtrip(node)
+
+
+COMMANDS = [
+    ["show"],
+    ["check"],
+    ["diff", "model.py"],
+    ["run"],
+    ["upgrade", "--diff"],
+    ["build", "--emit", "llvm"],
+]
+OLD_KERNEL = '@T.prim_func\ndef f(A: T.Buffer((2,), "int32")):\n    with T.block("b"):\n        A[0] = 1\n'
+ENDLESS = (
+    '@T.prim_func(s_tir=True)\ndef f(A: T.Buffer((2,), "int32")):\n    while A[0] >= 0:\n        A[1] = A[1] + 1\n'
+)
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
+
+
+def started(*words, **streams):
+    """With buffered output, as users have it."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
+    environment = os.environ | {"PYTHONUNBUFFERED": ""}
+    return subprocess.Popen([sys.executable, "-m", "tvmscript", *words], env=environment, **streams)
+
+
+@pytest.mark.parametrize("words", COMMANDS, ids=lambda words: words[0])
+def test_a_missing_or_binary_file_gets_a_message_and_its_status(words, capsys):
+    Path("binary.py").write_bytes(b"\x00\xff\xfe\x80")
+    assert main([*words, "missing.py"]) == 2
+    assert "missing.py: No such file" in capsys.readouterr().err
+    assert main([*words, "binary.py"]) == (2 if words[0] == "diff" else 1)
+    assert "binary.py is not UTF-8 text" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("words", [["show"], ["build"], ["run"], ["diff", "old.py"]], ids=lambda words: words[0])
+def test_no_output_overwrites_an_input(words, capsys):
+    Path("old.py").write_text(OLD_KERNEL)
+    os.link("model.py", "link.py")
+    assert main([*words, "model.py", "-o", "link.py"]) == 2
+    assert "would overwrite" in capsys.readouterr().err and Path("model.py").read_text() == MODEL
+
+
+@posix_only
+@pytest.mark.parametrize("words", [*COMMANDS, ["show", "--help"], ["show", "-f", "absent"]], ids=" ".join)
+def test_a_closed_pipe_gives_its_status(words):
+    Path("old.py").write_text(OLD_KERNEL)
+    reading, writing = os.pipe()
+    os.close(reading)
+    with started(*words, "old.py", stdout=writing, stderr=writing) as process:
+        os.close(writing)
+        assert process.wait() == 141
+
+
+def test_a_command_needs_no_standard_output(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert main(["check", "model.py"]) == 0
+    sys.stdout.close()
+
+
+@posix_only
+def test_ctrl_c_leaves_no_worker_running():
+    Path("mistake.py").write_text(OLD_KERNEL.replace("A[0]", "B[0]"))
+    Path("endless.py").write_text(ENDLESS)
+    words = ["check", "--roundtrip", "--jobs", "2", "mistake.py", "endless.py"]
+    with started(*words, start_new_session=True) as process:
+        assert b"mistake.py" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        try:
+            # The pipes stay open for as long as a worker lives.
+            assert b"Traceback" not in process.communicate(timeout=20)[1]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    assert process.returncode == -signal.SIGINT
+
+
+def test_diff_takes_sizes_and_seeds_as_run_does(capsys):
+    assert main(["diff", "model.py", "model.py", "--run", "--size", "n=2,m=3"]) == 0
+    assert "forward, result0: identical" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="2"):
+        main(["diff", "model.py", "model.py", "--run", "--seed", "-1"])
+    assert "expected a whole number" in capsys.readouterr().err

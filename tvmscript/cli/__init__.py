@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from importlib import import_module
+from typing import TextIO
 
 from tvmscript import __version__
 from tvmscript.errors import RunError, ScriptError, printable
@@ -28,25 +30,13 @@ class UsageError(Exception):
     """The command line asks for something that is not there."""
 
 
-def release_name(text: str) -> str:
-    from tvmscript.releases import release_named
-
-    try:
-        return release_named(text).name
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def add_release_option(parser: argparse.ArgumentParser) -> None:
-    summary = "the TVM release that the text was written for, such as 0.23 (default: judged from the text)"
-    parser.add_argument("--release", type=release_name, help=summary)
-
-
 @contextmanager
-def _ending_at_ctrl_c() -> Iterator[None]:
-    """Python's own handler would wait for a running kernel to return, which may be never."""
-    import signal
+def ending_at_ctrl_c() -> Iterator[None]:
+    """Ctrl-C ends the process at once.
 
+    Python's own handler waits for a running kernel to return, which may be never, and NumPy turns the interruption of
+    its import into an ImportError.
+    """
     previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         yield
@@ -55,27 +45,28 @@ def _ending_at_ctrl_c() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(prog="tvmscript", description="Parse, print, diff and run TVMScript without TVM.")
-    parser.add_argument("--version", action="version", version=f"tvmscript {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary in _COMMANDS.items():
-        subparser = commands.add_parser(name, help=summary, description=summary)
-        if argv and argv[0] == name:
-            command = import_module(f"{__name__}.{name}")
-            command.configure(subparser)
-    if not argv:
-        parser.print_help(sys.stderr)
-        return WRONG_CALL
-    arguments = parser.parse_args(argv)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            # The caller closed it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        runs_kernels = arguments.command == "run" or vars(arguments).get("run") or vars(arguments).get("roundtrip")
-        with _ending_at_ctrl_c() if runs_kernels else nullcontext():
-            status: int = command.main(arguments)
-        sys.stdout.flush()
-        return status
+        return _reporting_errors(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:
+        _discard(sys.stdout)
+        _discard(sys.stderr)
+        return PIPE_CLOSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _reporting_errors(argv: Sequence[str]) -> int:
+    try:
+        try:
+            return _dispatch(argv)
+        finally:
+            _flush_output()
     except (ScriptError, RunError) as error:
         from tvmscript.terminal import coloured_diagnostics
 
@@ -83,11 +74,38 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(coloured_diagnostics(text, sys.stderr), file=sys.stderr)
         return FOUND_SOMETHING
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
+        raise
     except (OSError, UsageError) as error:
         reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         print(f"error: {printable(reason)}", file=sys.stderr)
         return WRONG_CALL
-    except KeyboardInterrupt:
-        return INTERRUPTED
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(prog="tvmscript", description="Parse, print, diff and run TVMScript without TVM.")
+    parser.add_argument("--version", action="version", version=f"tvmscript {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if argv and argv[0] == name:
+            with ending_at_ctrl_c():
+                command = import_module(f"{__name__}.{name}")
+            command.configure(subparser)
+    if not argv:
+        parser.print_help(sys.stderr)
+        return WRONG_CALL
+    arguments = parser.parse_args(argv)
+    return int(command.main(arguments))
+
+
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard(sys.stdout)
+        raise
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try again to write what is left as it exits, and report the failure in its own way."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -11,8 +11,9 @@ from tvmscript.backend.library import emit
 from tvmscript.backend.pipeline import STAGES, Pipeline
 from tvmscript.backend.program import as_module
 from tvmscript.backend.relax.bindings import global_symbol, needed_by
-from tvmscript.cli import FINE
-from tvmscript.cli.choosing import add_script_options, check_not_overwritten, chosen_script
+from tvmscript.cli import FINE, ending_at_ctrl_c
+from tvmscript.cli.choosing import add_script_options, chosen_script
+from tvmscript.cli.files import check_not_overwritten
 from tvmscript.errors import ScriptError, printable
 
 _TEXTS = ("llvm", "asm")
@@ -32,13 +33,13 @@ def configure(parser: ArgumentParser) -> None:
     )
 
 
+@ending_at_ctrl_c()
 def main(arguments: Namespace) -> int:
     _, script, member = chosen_script(arguments)
     module, kind = as_module(script), arguments.emit
     stem = "script" if arguments.file == "-" else Path(arguments.file).stem
     output = arguments.output or (stem + _SUFFIXES[kind] if kind in _SUFFIXES else None)
-    if output:
-        check_not_overwritten(output, arguments.file)
+    check_not_overwritten(output, arguments.file)
     module = Pipeline()(needed_by(module, member) if member else module, until=kind if kind in STAGES else None)
     content = (module.script() + "\n").encode() if kind in STAGES else emit(_exported(module), kind)
     if output is None:

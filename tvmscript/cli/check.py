@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -12,8 +13,10 @@ from functools import partial
 from typing import Any
 
 from tvmscript import terminal
-from tvmscript.checking import STANDARD_INPUT, Report, check_file, files_to_check
-from tvmscript.cli import FINE, FOUND_SOMETHING, WRONG_CALL, UsageError, add_release_option
+from tvmscript.cli import FINE, FOUND_SOMETHING, INTERRUPTED, WRONG_CALL, UsageError, ending_at_ctrl_c
+from tvmscript.cli.files import STANDARD_INPUT, files_at
+from tvmscript.cli.findings import Report, check_file
+from tvmscript.cli.options import add_release_option
 from tvmscript.errors import printable
 from tvmscript.grammar.blame import counted
 
@@ -32,10 +35,11 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-j", "--jobs", type=int, metavar="N", help="how many processes to use (default: one a core)")
 
 
+@ending_at_ctrl_c()
 def main(arguments: Namespace) -> int:
     if arguments.jobs is not None and arguments.jobs < 1:
         raise UsageError("--jobs must be at least 1")
-    files = files_to_check(arguments.paths)
+    files = files_at(arguments.paths)
     check = partial(check_file, release=arguments.release, roundtrip=arguments.roundtrip)
     progress, reports = _Progress(len(files)), []
     for report in _reports(check, files, arguments.jobs or _useful_jobs(files, arguments.roundtrip)):
@@ -70,17 +74,26 @@ def _reports(check: Callable[[str], Report], files: Sequence[str], jobs: int) ->
     if min(jobs, len(files)) < 2 or STANDARD_INPUT in files:
         yield from map(check, files)
         return
-    import signal
     from concurrent.futures import ProcessPoolExecutor
 
-    sys.stdout.flush()
-    pool = ProcessPoolExecutor(
-        min(jobs, len(files)), initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL)
-    )
+    pool = ProcessPoolExecutor(min(jobs, len(files)), initializer=_start_worker)
     try:
         yield from pool.map(check, files, chunksize=min(1 + len(files) // (16 * jobs), 16))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    """A worker ends with its parent, even in the middle of an endless kernel."""
+    from multiprocessing import parent_process
+    from threading import Thread
+
+    def watch() -> None:
+        parent_process().join()  # type: ignore[union-attr]
+        os._exit(INTERRUPTED)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    Thread(target=watch, daemon=True).start()
 
 
 def _print_findings(report: Report, format: str) -> None:
@@ -90,6 +103,7 @@ def _print_findings(report: Report, format: str) -> None:
         else:
             stream = sys.stdout if report.is_readable else sys.stderr
             print(terminal.coloured_diagnostics(finding.text, stream), end="\n\n", file=stream)
+    sys.stdout.flush()
 
 
 def _annotation(record: dict[str, Any]) -> str:

@@ -1,15 +1,15 @@
-"""Which script and function of a file `run` and `build` work on."""
+"""Which scripts and functions of a file a command works on."""
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, Namespace
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
-from tvmscript.checking import read_text
-from tvmscript.cli import UsageError, add_release_option
-from tvmscript.errors import ScriptError, did_you_mean
+from tvmscript.cli import UsageError
+from tvmscript.cli.files import read_text
+from tvmscript.cli.options import add_release_option
+from tvmscript.errors import Diagnostic, ScriptError, did_you_mean
 from tvmscript.grammar import read_source
 
 
@@ -27,11 +27,19 @@ def add_script_options(parser: ArgumentParser, function_help: str) -> None:
     add_release_option(parser)
 
 
-def chosen_script(arguments: Namespace) -> Choice:
-    """The one that --function names, or else the file's last module, or else its last function."""
+def read_scripts(arguments: Namespace) -> tuple[list[Choice], list[Diagnostic]]:
+    """The scripts that can be read, of which there is at least one, and what is wrong with the rest of the file."""
     scripts, problems = read_source(read_text(arguments.file), arguments.release)
     problems += [problem for script in scripts for problem in script.diagnostics]
-    choices = [Choice(script.name, script.node) for script in scripts if script.node and not script.diagnostics]
+    choices = [Choice(script.name, script.node) for script in scripts if script.node]
+    if not choices:
+        raise ScriptError(problems) if problems else ScriptError.at(None, f"{arguments.file} has no script")
+    return choices, problems
+
+
+def chosen_script(arguments: Namespace) -> Choice:
+    """The one that --function names, or else the file's last module, or else its last function."""
+    choices, problems = read_scripts(arguments)
     modules = [choice for choice in choices if isinstance(choice.script, ir.IRModule)]
     members = [choice._replace(member=member) for choice in modules for member in choice.script.functions]
     wanted = arguments.function
@@ -42,8 +50,8 @@ def chosen_script(arguments: Namespace) -> Choice:
         raise UsageError(f"several modules have a function `{wanted}`; choose one of {options}")
     if found:
         return found[-1]
-    if problems or not choices:
-        raise ScriptError(problems) if problems else ScriptError.at(None, f"{arguments.file} has no script")
+    if problems:
+        raise ScriptError(problems)
     if wanted:
         known = [choice.member or choice.name for choice in (*choices, *members)]
         raise UsageError(f"there is no function `{wanted}`; {did_you_mean(wanted, known) or listed(known)}")
@@ -73,9 +81,3 @@ def entry_of(module: ir.IRModule) -> str:
         return isinstance(function, ir.Function), name not in called, "global_symbol" in (function.attrs or {})
 
     return max(reversed(functions), key=rank)
-
-
-def check_not_overwritten(output: str, *sources: str) -> None:
-    for source in sources:
-        if os.path.exists(output) and os.path.exists(source) and os.path.samefile(output, source):
-            raise UsageError(f"writing {output} would overwrite an input")

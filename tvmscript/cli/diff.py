@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tvmscript import terminal
-from tvmscript.cli import FINE, FOUND_SOMETHING, UsageError, add_release_option
+from tvmscript.cli import FINE, FOUND_SOMETHING, UsageError, ending_at_ctrl_c
+from tvmscript.cli.files import check_not_overwritten
+from tvmscript.cli.options import add_input_options, add_release_option
 from tvmscript.compare import views
 from tvmscript.compare.review import sources
 from tvmscript.compare.review.files import compare_files
@@ -36,8 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--width", type=int, metavar="COLUMNS", help="of two columns (default: the terminal's)")
     parser.add_argument("-o", "--output", metavar="FILE", help="write to a file")
     parser.add_argument("--run", action="store_true", help="also run both sides on the same seeded inputs")
-    parser.add_argument("--seed", type=int, default=0, help="for the inputs of --run")
-    parser.add_argument("--size", action="append", default=[], metavar="NAME=N", help="a symbolic size for --run")
+    add_input_options(parser)
     add_release_option(parser)
 
 
@@ -46,7 +47,8 @@ def main(arguments: Namespace) -> int:
     if len(arguments.words) == 1 and "GIT_DIFF_PATH_TOTAL" in os.environ:
         print(f"{arguments.words[0]!r} is not merged")
         return FINE
-    with deep_work:
+    check_not_overwritten(arguments.output, *arguments.words)
+    with ending_at_ctrl_c(), deep_work:
         files = [_compared(pair, arguments) for pair in _versions(arguments, is_driver)]
     if not arguments.steps and not is_driver:
         files = [file for file in files if file.change_count or any(script.outcomes for script in file.scripts)]
@@ -104,16 +106,9 @@ def _compared(pair: sources.Versions, arguments: Namespace) -> FileDiff:
     if arguments.run:
         from tvmscript.compare.review.running import outcomes
 
-        sizes, scripts = _sizes(arguments.size), list(file.scripts)
+        sizes, scripts = dict(arguments.sizes), list(file.scripts)
         for index, script in enumerate(scripts):
             if script.diff or len(scripts) == 1:
                 scripts[index] = script._replace(outcomes=outcomes(script.diff, sizes, arguments.seed))
         file = file._replace(scripts=scripts)
     return file
-
-
-def _sizes(settings: list[str]) -> dict[str, int]:
-    try:
-        return {name: int(value) for name, value in (setting.split("=") for setting in settings)}
-    except ValueError:
-        raise UsageError("--size takes a name and a whole number, as in n=16") from None

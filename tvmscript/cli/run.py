@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ import numpy as np
 from tvmscript import nodes as ir
 from tvmscript.backend import Program
 from tvmscript.backend.program import as_module
-from tvmscript.cli import FINE, UsageError
-from tvmscript.cli.choosing import add_script_options, check_not_overwritten, chosen_script, entry_of, listed
+from tvmscript.cli import FINE, UsageError, ending_at_ctrl_c
+from tvmscript.cli.choosing import add_script_options, chosen_script, entry_of, listed
+from tvmscript.cli.files import check_not_overwritten
+from tvmscript.cli.options import add_input_options
 from tvmscript.errors import did_you_mean, printable
 from tvmscript.inputs import Runnable, make_inputs, outputs
 from tvmscript.nodes.tensors import numpy_dtype
@@ -25,32 +27,19 @@ _ELEMENTS_PER_SLICE = 2**20
 
 def configure(parser: ArgumentParser) -> None:
     add_script_options(parser, "the function to run: main, or Module.main (default: the last module's entry)")
-    many: dict[str, Any] = {"action": "append", "default": []}
-    parser.add_argument("-s", "--size", type=_sizes, metavar="NAME=N", help="symbolic sizes, as in n=8,m=2", **many)
+    add_input_options(parser)
     parser.add_argument(
         "-i",
         "--input",
+        action="append",
+        default=[],
         metavar="[NAME=]PATH",
         help="a .npy file for a parameter (the next one, without NAME), a .npz file for several, or NAME=NUMBER",
-        **many,
     )
-    parser.add_argument("--seed", type=_count, default=0, metavar="N", help="for the other inputs (default: 0)")
     parser.add_argument("-o", "--output", metavar="PATH", help="save the outputs in this .npz file")
 
 
-def _count(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) >= 2**63:
-        raise ArgumentTypeError(f"expected a whole number, got {text!r}")
-    return int(text)
-
-
-def _sizes(text: str) -> dict[str, int]:
-    pairs = [part.partition("=") for part in text.split(",")]
-    if not all(name.strip() and equals for name, equals, _ in pairs):
-        raise ArgumentTypeError(f"expected NAME=N, got {text!r}")
-    return {name.strip(): _count(value) for name, _, value in pairs}
-
-
+@ending_at_ctrl_c()
 def main(arguments: Namespace) -> int:
     label, script, name = chosen_script(arguments)
     module = as_module(script)
@@ -58,10 +47,9 @@ def main(arguments: Namespace) -> int:
     function = module[name]
     if not isinstance(function, Runnable):
         raise UsageError(f"`{name}` only names a packed function, so it has no inputs to make up")
-    if arguments.output:
-        check_not_overwritten(arguments.output, arguments.file, *[i.split("=", 1)[-1] for i in arguments.input])
+    check_not_overwritten(arguments.output, arguments.file, *[i.split("=", 1)[-1] for i in arguments.input])
     given = _given(arguments.input, function)
-    asked = {size: value for sizes in arguments.size for size, value in sizes.items()}
+    asked = dict(arguments.sizes)
     inputs, sizes = make_inputs(function, asked, arguments.seed, given)
     _check_names(asked, list(sizes), "size")
     made = f" on inputs from seed {arguments.seed}" if any(p.name not in given for p in function.params) else ""
@@ -69,7 +57,8 @@ def main(arguments: Namespace) -> int:
     if sizes:
         print(printable("sizes: " + ", ".join([f"{size} = {value}" for size, value in sizes.items()])), flush=True)
     results = outputs(function, inputs, Program(module)[name](*inputs))
-    results = {key: array for key, array in results.items() if key not in _only_read(function)}
+    only_read = _only_read(function)
+    results = {key: array for key, array in results.items() if key not in only_read}
     for key, array in results.items():
         print(printable(f"{key}: {summary(array)}"))
     if not results:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript import terminal
-from tvmscript.checking import read_text
-from tvmscript.cli import FINE, FOUND_SOMETHING, UsageError, release_name
+from tvmscript.cli import FINE, FOUND_SOMETHING, UsageError
+from tvmscript.cli.choosing import read_scripts
+from tvmscript.cli.files import check_not_overwritten
+from tvmscript.cli.options import release_name
 from tvmscript.errors import ScriptError, did_you_mean, printable
-from tvmscript.grammar import read_source
 from tvmscript.printer import display
 
 Named = list[tuple[str, Any]]
@@ -37,11 +37,9 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     if (arguments.width or 0) < 0:
         raise UsageError("--width cannot be negative")
-    scripts, problems = read_source(read_text(arguments.file), arguments.release)
-    named = [(script.name, script.node) for script in scripts if script.node]
-    problems += [problem for script in scripts for problem in script.diagnostics]
-    if not named:
-        raise ScriptError(problems) if problems else ScriptError.at(None, f"{arguments.file} has no script")
+    check_not_overwritten(arguments.output, arguments.file)
+    scripts, problems = read_scripts(arguments)
+    named = [(choice.name, choice.script) for choice in scripts]
     if arguments.function:
         chosen = _chosen(named, arguments.function, required=not problems)
         named, problems = chosen, [] if chosen else problems
@@ -113,10 +111,8 @@ def _emit(text: str, arguments: Namespace) -> None:
     if arguments.format == "html":
         from tvmscript.printer.highlighting import as_page
 
-        text = as_page(text, arguments.file, display.chosen_style(arguments.style))
+        text = as_page(text, printable(arguments.file), display.chosen_style(arguments.style))
     if arguments.output:
-        if os.path.realpath(arguments.output) == os.path.realpath(arguments.file):
-            raise UsageError("writing over the file would lose all but its scripts; `upgrade` rewrites in place")
         with open(arguments.output, "w", encoding="utf-8") as file:
             print(text, file=file)
         return

@@ -13,8 +13,9 @@ import tokenize
 from argparse import ArgumentParser, Namespace
 
 from tvmscript import terminal
-from tvmscript.checking import files_to_check
-from tvmscript.cli import FINE, FOUND_SOMETHING, WRONG_CALL, release_name
+from tvmscript.cli import FINE, FOUND_SOMETHING, WRONG_CALL
+from tvmscript.cli.files import files_at
+from tvmscript.cli.options import release_name
 from tvmscript.errors import Diagnostic, ScriptError, printable
 from tvmscript.grammar import load_source
 from tvmscript.grammar.blame import counted
@@ -40,7 +41,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     status = FINE
-    for path in files_to_check(arguments.paths):
+    for path in files_at(arguments.paths):
         try:
             status = max(status, _upgrade_file(path, arguments))
         except ScriptError as error:

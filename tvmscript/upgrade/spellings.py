@@ -75,7 +75,7 @@ class Respeller:
                 self._string(editor, node, parent)
 
     def _header(self, editor: Editor) -> None:
-        pattern = rf"^[ \t]*# from tvm\.script import ({self.old.tir_module}) as \w+$"
+        pattern = rf"^[ \t]*# from tvm\.script import ({self.old.tir_module}) as \w+[^\S\n]*$"
         text = editor.source.text
         for match in re.finditer(pattern, text, re.MULTILINE):
             if text.count('"""', 0, match.start()) % 2 == 0:

@@ -19,7 +19,7 @@ from tvmscript.grammar.files import Script
 # What a printer writes around a script. It has no effect but through the script, where any change in it shows.
 _PREAMBLE = re.compile(
     r"^(?:# from (?:typing|tvm[\w.]*) import [\w ]+|# Metadata omitted\..*|\w+ = TypeVar\(\"\w+\"\)"
-    r'|metadata = tvm\.ir\.load_json\("""(?:[^"\\]++|\\.|"(?!""))*+"""\))$',
+    r'|metadata = tvm\.ir\.load_json\("""(?:[^"\\]++|\\.|"(?!""))*+"""\))[^\S\n]*$',
     re.MULTILINE,
 )
 _DEFINITION = re.compile(r"\s*(?:def|class) ")
@@ -58,7 +58,9 @@ class _Side:
             return {(name, number): line for number, line in enumerate(written, 1)}
         notebook, lines = json.loads(text), {}
         for number, cell in enumerate(notebook.pop("cells"), 1):
-            written = "".join(cell.pop("source", "")).replace("\r\n", "\n").split("\n")
+            source = cell.pop("source", "")
+            source = "".join(map(str, source)) if isinstance(source, list) else str(source)
+            written = source.replace("\r\n", "\n").split("\n")
             for at, line in enumerate([f"# %% {json.dumps(cell)}", *written]):
                 lines[f"{name}[cell {number}]", at] = line
         return lines | {(name, 0): f"# {json.dumps(notebook)}"}
