@@ -15,7 +15,9 @@ Range = tuple[int, int]
 _TRIPLE_QUOTED = r'"""(?:[^"\\]++|\\.|"(?!""))*+"""'
 _STRING = _TRIPLE_QUOTED + r'|"(?:[^"\\\n]++|\\.)*+"'
 _LINES = re.compile(rf'^[^\n"#]*+{_TRIPLE_QUOTED}|^( *+)([^#\n].*)', re.MULTILINE)
-_LONG_FLOATS = re.compile(rf"{_STRING}|#.*|(?<![\w.])(?=[\d.]{{15}})(\d+\.\d+(?:e[-+]\d+)?)")
+_LONG_FLOAT = r"(?<![\w.])(?=[\d.]{15})\d+\.\d+(?:e[-+]\d+)?"
+# Each match takes in all the text before its float, which is several times as fast as searching.
+_LONG_FLOATS = re.compile(rf'(?:[^"#\d]++|{_STRING}|#.*|"|(?!{_LONG_FLOAT})\d++)*+({_LONG_FLOAT})?')
 _PRIORITIES = {
     **{"or": 2, "and": 3, "|": 6, "^": 7, "&": 8, "<<": 9, ">>": 9, "+": 10, "-": 10},
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 5),
@@ -40,7 +42,7 @@ def restyled(text: str, ranges: Sequence[Range], options: Options) -> tuple[str,
     """The text as `options` ask for it, and where `ranges` of it have moved to."""
     if options.for_people:
         floats = [
-            _Edit(*match.span(), repr(float(match[1])).replace("+", ""))
+            _Edit(*match.span(1), repr(float(match[1])).replace("+", ""))
             for match in _LONG_FLOATS.finditer(text)
             if match[1]
         ]

@@ -126,7 +126,8 @@ def _learn_sizes(described: Any, value: Any, sizes: dict[ir.Var, int]) -> None:
 
 
 def _evaluated(extent: ir.Expr, sizes: Mapping[ir.Var, int]) -> int:
-    value = simplify(ir.substitute(extent, {var: ir.IntImm(size, var.ty) for var, size in sizes.items()}))
+    values = {var: ir.IntImm(sizes[var], var.ty) for var in ir.variables_in(extent) if var in sizes}
+    value = simplify(ir.substitute(extent, values))
     if not isinstance(value, ir.IntImm):
         raise RunError(f"the extent {extent.script()} has no value for these sizes")
     return value.value
@@ -153,11 +154,12 @@ def _choose_sizes(
 
         return {var: fixed[var] if var in fixed else bounded(var) for var in variables}
 
-    open_extents = [extent for extent in set(extents) if set(ir.variables_in(extent)) - set(fixed)]
+    open_extents = [extent for extent in set(extents) if any(var not in fixed for var in ir.variables_in(extent))]
     size = DEFAULT_SIZE
     while size <= _LARGEST_DEFAULT_SIZE:
-        if all(_evaluated(extent, sizes_around(size)) > 0 for extent in open_extents):
-            return sizes_around(size)
+        sizes = sizes_around(size)
+        if all(_evaluated(extent, sizes) > 0 for extent in open_extents):
+            return sizes
         size *= 2
     return sizes_around(DEFAULT_SIZE)
 

@@ -1,5 +1,6 @@
 """`tvmscript upgrade`"""
 
+import difflib
 import json
 import os
 import re
@@ -203,3 +204,23 @@ def test_notebook(as_lines):
 def test_a_printed_header_with_trailing_spaces_is_upgraded():
     text = '# from tvm.script import tir as T  \n\n@T.prim_func\ndef f(A: T.Buffer((1,), "int32")):\n    A[0] = 1\n'
     assert upgrade(Source(text)).text == text.replace("tir as", "tirx as").replace("_func", "_func(s_tir=True)")
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_the_patch_is_the_one_that_difflib_gives(tmp_path, capsys, end):
+    lines = [f"    A[{at}] = {at}" if at not in (5, 12, 20, 21, 29) else f"    x{at} = A[0]" for at in range(30)]
+    old = '@T.prim_func\ndef f(A: T.Buffer((30,), "int32")):\n' + "\n".join(lines) + end
+    (file := tmp_path / "file.py").write_text(old)
+    assert main(["upgrade", "--diff", "--from", "0.23", str(file)]) == 1
+    sides = [text.splitlines() for text in (old, upgrade(Source(old), written_for="0.23").text)]
+    printed, marker = capsys.readouterr().out.splitlines(), "\\ No newline at end of file"
+    assert [line for line in printed if line != marker] == list(
+        difflib.unified_diff(*sides, str(file), str(file), lineterm="")
+    )
+    assert printed.count(marker) == (0 if end else 2)
+
+
+def test_a_long_sum_is_upgraded():
+    text = f'@T.prim_func\ndef f(A: T.Buffer((1,), "int32")):\n    A[0] = {" + ".join(["A[0]"] * 1500)}\n'
+    result = upgrade(Source(text), written_for="0.12")
+    assert result.proved == 1 and result.text == text.replace("_func", "_func(private=True, s_tir=True)")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -16,6 +18,7 @@ from tvmscript import __version__
 from tvmscript.errors import RunError, ScriptError, printable
 
 FINE, FOUND_SOMETHING, WRONG_CALL, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _COMMANDS = {
     "show": "print the scripts in a file",
     "check": "report the mistakes in scripts",
@@ -45,12 +48,12 @@ def ending_at_ctrl_c() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            # The caller closed it.
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Without `argv`, this is the whole of a process."""
+    if argv is None:
+        # Looking for cycles, while modules load and again at exit, would take a fifth of a short command's time.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+    _prepare_streams()
     try:
         return _reporting_errors(sys.argv[1:] if argv is None else argv)
     except BrokenPipeError:
@@ -59,6 +62,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            # The caller closed it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _reporting_errors(argv: Sequence[str]) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import io
 import os
 import re
@@ -11,6 +10,8 @@ import sys
 import tempfile
 import tokenize
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from itertools import groupby
 
 from tvmscript import terminal
 from tvmscript.cli import FINE, FOUND_SOMETHING, WRONG_CALL
@@ -21,6 +22,8 @@ from tvmscript.grammar import load_source
 from tvmscript.grammar.blame import counted
 from tvmscript.releases import NEWEST, PRINTED
 from tvmscript.upgrade import upgrade
+
+_CONTEXT_LINES = 3
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -60,8 +63,7 @@ def _upgrade_file(path: str, arguments: Namespace) -> int:
     if is_changed and not is_dry:
         _write(path, result.text)
     if is_changed and arguments.diff:
-        old, new = [re.findall(r".*\n|.+", text) for text in (source.text, result.text)]
-        for line in difflib.unified_diff(old, new, path, path):
+        for line in _patch(path, source.text, result.text):
             shown = "\t".join(map(printable, line.removesuffix("\n").split("\t")))
             print(shown if line.endswith("\n") else f"{shown}\n\\ No newline at end of file")
     if is_changed:
@@ -70,6 +72,20 @@ def _upgrade_file(path: str, arguments: Namespace) -> int:
         print(f"{'would upgrade' if is_dry else 'upgraded'} {printable(path)}: {proof}", file=stream)
     _report(result.left)
     return FOUND_SOMETHING if result.left or (is_changed and is_dry) else FINE
+
+
+def _patch(path: str, old: str, new: str) -> Iterator[str]:
+    """A unified diff. An upgrade keeps each line in its place, which difflib would take quadratic time to find out."""
+    pairs = list(zip(*[re.findall(r".*\n|.+", text) for text in (old, new)]))
+    changed = [at for at, (before, after) in enumerate(pairs) if before != after]
+    shown = {near for at in changed for near in range(at - _CONTEXT_LINES, at + _CONTEXT_LINES + 1)}
+    yield from (f"--- {path}\n", f"+++ {path}\n")
+    for is_shown, places in groupby(range(len(pairs)), shown.__contains__):
+        if is_shown:
+            hunk = list(places)
+            yield "@@ -{0},{1} +{0},{1} @@\n".format(hunk[0] + 1, len(hunk))
+            for is_same, run in groupby([pairs[at] for at in hunk], lambda pair: pair[0] == pair[1]):
+                yield from [sign + line for sign, side in zip(" " if is_same else "-+", zip(*run)) for line in side]
 
 
 def _report(diagnostics: list[Diagnostic]) -> None:

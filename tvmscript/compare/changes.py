@@ -36,9 +36,8 @@ class Site(NamedTuple):
 class Change:
     """One difference. `subject` says what it is about: "binding", "loop", "extent", "function" and so on.
 
-    `followers` counts the types, regions or calls that changed only because of it.
-    If the same rewrite was made in many
-    places, this is the first, and `repeats` are the others. Changes with one `pattern` are the same rewrite.
+    `followers` counts the types, regions or calls that changed only because of it. Changes with one `pattern` are
+    the same rewrite. If it was made in many places, this is the first, and `repeats` are the others.
     """
 
     __slots__ = ("followers", "kind", "new", "old", "pattern", "repeats", "subject")

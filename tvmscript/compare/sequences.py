@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Sequence
-
-from rapidfuzz.distance import LCSseq
+from collections.abc import Hashable, Iterator, Sequence
 
 _WINDOW = 4096
 
@@ -18,16 +16,24 @@ def align(a: Sequence[Hashable], b: Sequence[Hashable]) -> Pairs:
     shared = {key: number for number, key in enumerate(set(a).intersection(b))}
     kept_a, kept_b = ([index for index, key in enumerate(side) if key in shared] for side in (a, b))
     x, y = [shared[a[index]] for index in kept_a], [shared[b[index]] for index in kept_b]
+    if x == y:
+        return list(zip(kept_a, kept_b))
     pairs: Pairs = []
+    for left, right, anchor in gaps(_anchors(x, y) if max(len(x), len(y)) > _WINDOW else [], len(x), len(y)):
+        if left and right:
+            found = _in_windows(x[left.start : left.stop], y[right.start : right.stop])
+            pairs += [(left[i], right[j]) for i, j in found]
+        pairs += anchor
+    return [(kept_a[i], kept_b[j]) for i, j in pairs]
+
+
+def gaps(pairs: Pairs, length_a: int, length_b: int) -> Iterator[tuple[range, range, Pairs]]:
+    """The positions before each pair on either side, with that pair; then those after the last, with none."""
     i = j = 0
-    anchors = _anchors(x, y) if max(len(x), len(y)) > _WINDOW and x != y else []
-    for stop_i, stop_j in [*anchors, (len(x), len(y))]:
-        if i < stop_i and j < stop_j:
-            pairs += [(kept_a[i + p], kept_b[j + q]) for p, q in _in_windows(x[i:stop_i], y[j:stop_j])]
-        if stop_i < len(x):
-            pairs.append((kept_a[stop_i], kept_b[stop_j]))
+    for stop_i, stop_j in pairs:
+        yield range(i, stop_i), range(j, stop_j), [(stop_i, stop_j)]
         i, j = stop_i + 1, stop_j + 1
-    return pairs
+    yield range(i, length_a), range(j, length_b), []
 
 
 def _anchors(x: list[int], y: list[int]) -> Pairs:
@@ -36,6 +42,8 @@ def _anchors(x: list[int], y: list[int]) -> Pairs:
 
 
 def _in_windows(x: list[int], y: list[int]) -> Pairs:
+    from rapidfuzz.distance import LCSseq
+
     pairs: Pairs = []
     i = j = 0
     while i < len(x) and j < len(y):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import warnings
+from collections import defaultdict
 from typing import NamedTuple
 
 from tvmscript import nodes as ir
@@ -11,12 +12,17 @@ from tvmscript.errors import Diagnostic, ScriptError, Source, Span
 from tvmscript.grammar import read_source, releases_of
 from tvmscript.grammar.documents import python_pieces, seems_to_have_script, with_pieces
 from tvmscript.grammar.files import Script
-from tvmscript.releases import release_named, steps_between
+from tvmscript.limits import deep_work
+from tvmscript.releases import Release, release_named, steps_between
 from tvmscript.upgrade.calls import move_tir_vars
 from tvmscript.upgrade.edits import Editor
 from tvmscript.upgrade.kernels import KernelEditor
 from tvmscript.upgrade.spellings import Respeller
+from tvmscript.upgrade.trees import statements_in
 from tvmscript.verify import verify
+
+# The name of a file or of a notebook's cell, and a number.
+_Line = tuple[str, int]
 
 
 class Upgrade(NamedTuple):
@@ -37,13 +43,17 @@ def upgrade(source: Source, to: str | None = None, written_for: str | None = Non
         return Upgrade(source.text, error.diagnostics)
     texts, left, imports = [], [], None
     # Each piece is proved in its own release.
-    before = {old.name: read_source(source, old.name)[0] for old in olds if steps_between(old, new) > 0}
+    earlier = {old.name for old in olds if steps_between(old, new) > 0}
+    before = defaultdict(list)
+    for name in earlier:
+        for script in read_source(source, name)[0]:
+            before[name, script.span.source.name, script.span.source.first_line].append(script)
     scripts: dict[str, Script] = {}
     for piece, old in zip(pieces, olds):
-        if old.name not in before:
+        if old.name not in earlier:
             texts.append(piece.text)
             continue
-        own = [script for script in before[old.name] if _is_in(script.span, piece)]
+        own = before[old.name, piece.name, piece.first_line]
         scripts |= {script.name: script for script in own}
         names = Respeller(old, new)
         names.imports = imports = imports or names.imports
@@ -51,15 +61,21 @@ def upgrade(source: Source, to: str | None = None, written_for: str | None = Non
         texts.append(text)
         left += notes
     text = with_pieces(source, pieces, texts)
+    return _proved(source, text, new, scripts, left)
+
+
+def _proved(source: Source, text: str, new: Release, scripts: dict[str, Script], left: list[Diagnostic]) -> Upgrade:
+    """The upgrade to `text`, unless one of the old `scripts` for which nothing is `left` to do changes its meaning."""
     after = read_source(Source(text, source.name, source.first_line), new.name)[0] if text != source.text else []
+    unfinished = {_first_line(note.span) for note in left if note.span}
     proved = 0
     for script in after:
         old_script = scripts.get(script.name)
-        if not old_script or not old_script.node or any(_is_within(note.span, old_script.span) for note in left):
+        if not old_script or not old_script.node or unfinished.intersection(_lines(old_script.span)):
             continue
         if script.node is None:
             left += script.diagnostics[:1]
-        elif ir.structural_equal(_essence(old_script.node), _essence(script.node)):
+        elif _mean_the_same(old_script.node, script.node):
             proved += 1
         elif faults := verify(script.node):
             left += faults[:1]
@@ -67,16 +83,16 @@ def upgrade(source: Source, to: str | None = None, written_for: str | None = Non
             message = f"`{script.name}` would change its meaning in TVM {new.name}, so the file is left as it is"
             hint = f"print it anew with `tvmscript show --release {new.name}`"
             return Upgrade(source.text, [*left, Diagnostic(message, old_script.span, hint)], 0, len(scripts))
-    left.sort(key=lambda note: (note.span.source.name, note.span.line) if note.span else ("", 0))
+    left.sort(key=lambda note: _first_line(note.span) if note.span else ("", 0))
     return Upgrade(text, left, proved, len(scripts))
 
 
-def _is_in(span: Span, piece: Source) -> bool:
-    return (span.source.name, span.source.first_line) == (piece.name, piece.first_line)
+def _first_line(span: Span) -> _Line:
+    return span.source.name, span.line
 
 
-def _is_within(inner: Span | None, outer: Span) -> bool:
-    return inner is not None and _is_in(inner, outer.source) and outer.start <= inner.start <= outer.end
+def _lines(span: Span) -> list[_Line]:
+    return [(span.source.name, line) for line in range(span.line, span._replace(start=span.end).line + 1)]
 
 
 def _upgraded(piece: Source, names: Respeller, scripts: list[Script]) -> tuple[str, list[Diagnostic]]:
@@ -85,25 +101,38 @@ def _upgraded(piece: Source, names: Respeller, scripts: list[Script]) -> tuple[s
         hint = f"print it anew with `tvmscript show --release {names.new.name}`"
         return piece.text, [Diagnostic(message, script.span, hint) for script in scripts]
     try:
+        # Not within `deep_work`: Python's parser relies on the recursion limit to spare the C stack.
         with warnings.catch_warnings(action="ignore"):
             editor = Editor(piece)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         start = piece.line_starts[min(getattr(error, "lineno", None) or 1, len(piece.line_starts)) - 1]
         note = Diagnostic(f"Python cannot parse this: {getattr(error, 'msg', error)}", Span(piece, start, start + 1))
         return piece.text, [note] * seems_to_have_script(piece)
-    names.respell(editor)
-    if names.loses("boxed_scalars"):
-        move_tir_vars(editor, names)
-    nodes = [script.node for script in scripts if script.node]
-    statements = ir.walk(nodes, lambda item: isinstance(item, ir.IRModule | ir.PrimFunc | ir.Stmt))
+    with deep_work:
+        names.respell(editor)
+        if names.loses("boxed_scalars") and "call_tir" in piece.text:
+            move_tir_vars(editor, names)
+        _edit_kernels(editor, names, [script for script in scripts if script.node])
+    return editor.result(), editor.left
+
+
+def _edit_kernels(editor: Editor, names: Respeller, read: list[Script]) -> None:
+    statements = ir.walk([script.node for script in read], _holds_statements)
     bindings = {(item.span.line, item.var.name) for item in statements if isinstance(item, ir.Bind) and item.span}
-    for function in ast.walk(editor.tree):
+    lines_read = {line for script in read for line in _lines(script.span)}
+    for function in statements_in(editor.tree):
         if isinstance(function, ast.FunctionDef) and names.language_of(function) == "T":
             is_macro = "T.macro" in map(names.member, function.decorator_list)
-            place = editor.span(function)
-            was_read = not is_macro and any(script.node and _is_within(place, script.span) for script in scripts)
+            was_read = not is_macro and _first_line(editor.span(function)) in lines_read
             KernelEditor(editor, names, bindings if was_read else None).edit(function)
-    return editor.result(), editor.left
+
+
+def _holds_statements(node: ir.Node) -> bool:
+    return isinstance(node, ir.IRModule | ir.PrimFunc | ir.Stmt)
+
+
+def _mean_the_same(old: ir.Node, new: ir.Node) -> bool:
+    return ir.structural_equal(old, new) or ir.structural_equal(_essence(old), _essence(new))
 
 
 def _essence(script: ir.Node) -> ir.Node:
@@ -113,7 +142,7 @@ def _essence(script: ir.Node) -> ir.Node:
     """
     allocated = set()
     aliases: dict[ir.Node, ir.Buffer | None] = {}
-    for item in ir.walk(script, lambda item: isinstance(item, ir.IRModule | ir.PrimFunc | ir.Stmt)):
+    for item in ir.walk(script, _holds_statements):
         if isinstance(item, ir.AllocBuffer):
             allocated.add(item.buffer)
         elif isinstance(item, ir.DeclBuffer) and (owner := getattr(item.data, "buffer", None)) in allocated:

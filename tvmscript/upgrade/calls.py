@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tvmscript.upgrade.edits import Editor
 from tvmscript.upgrade.spellings import Respeller
+from tvmscript.upgrade.trees import nodes_in, statements_in
 
 
 class _Call(NamedTuple):
@@ -32,7 +33,7 @@ def _examined(call: ast.Call, names: Respeller) -> _Call:
 def move_tir_vars(editor: Editor, names: Respeller) -> None:
     """Edit the calls that agree with all other uses of their kernel, and leave a note on the others."""
     moved = set()
-    for module in ast.walk(editor.tree):
+    for module in statements_in(editor.tree):
         if not isinstance(module, ast.ClassDef) or names.language_of(module) != "I":
             continue
         uses: dict[str, list[_Call | None]] = {}
@@ -44,7 +45,7 @@ def move_tir_vars(editor: Editor, names: Respeller) -> None:
             calls = uses.get(getattr(kernel, "name", ""), [None])
             if isinstance(kernel, ast.FunctionDef) and _move(editor, kernel, calls):
                 moved |= {call.node for call in calls if call}
-    for node in ast.walk(editor.tree):
+    for node in nodes_in(editor.tree):
         is_call = isinstance(node, ast.Call) and node not in moved and "call_tir" in names.member(node)
         if is_call and (given := _examined(node, names).given):  # type: ignore[arg-type]
             hint = "pass the scalars last among the arguments, and put them before the kernel's outputs"

@@ -24,6 +24,8 @@ class Editor:
 
     def _offset(self, line: int, utf8_column: int) -> int:
         start = self.source.line_starts[line - 1 - self._extra_lines]
+        if self.source.text.isascii():
+            return start + utf8_column
         return start + len(self.source.text[start : start + utf8_column].encode()[:utf8_column].decode())
 
     def span(self, node: Any) -> Span:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tvmscript.upgrade.edits import Editor
 from tvmscript.upgrade.spellings import Respeller
+from tvmscript.upgrade.trees import children, nodes_in
 
 _MAKES_BUFFER = re.compile(r"T\.(\w*_buffer|Buffer|buffer_decl)")
 _MAKES_SCALAR = re.compile(r"T\.(axis\.\w+|env_thread|launch_thread|var|Var|SizeVar|bind|LetStmt)")
@@ -50,14 +51,14 @@ class KernelEditor:
                 self._suite(statement.body)
                 continue
             suites = [getattr(statement, field, []) for field in ("body", "orelse")]
-            for part in ast.iter_child_nodes(statement):
+            for part in children(statement):
                 if not isinstance(part, ast.stmt):
                     self._expression(part, statement)
             if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
                 self._assignment(statement)
             elif isinstance(statement, ast.For):
                 self.kinds.update(
-                    {name.id: "scalar" for name in ast.walk(statement.target) if isinstance(name, ast.Name)}
+                    {name.id: "scalar" for name in nodes_in(statement.target) if isinstance(name, ast.Name)}
                 )
             for suite in filter(None, suites):
                 self._suite(suite)
@@ -67,9 +68,9 @@ class KernelEditor:
         """`with T.decl_buffer(...) as B:` becomes `B = T.decl_buffer(...)`, unless a name would then hide another."""
         call: Any = statement.items[0].context_expr
         member, target, editor = self.names.member(call), statement.items[0].optional_vars, self.editor
-        assigned = [part for part in ast.walk(statement) if isinstance(getattr(part, "ctx", None), ast.Store)]
         if member not in _SCOPES or member == "T.let" or len(statement.items) > 1:
             return False
+        assigned = [part for part in nodes_in(statement) if isinstance(getattr(part, "ctx", None), ast.Store)]
         whole, value = editor.span(statement), editor.span(call)
         rest = re.compile(r"[ \t]*(?:as[ \t]+\w+[ \t]*)?:").match(editor.source.text, value.end)
         if not rest or any(getattr(part, "id", "") in self.kinds for part in assigned) or not editor.unnest(statement):
@@ -85,9 +86,10 @@ class KernelEditor:
 
     def _expression(self, root: ast.AST, statement: Any) -> None:
         editor, loses = self.editor, self.names.loses
-        if loses("sliced_loads"):
+        nodes = nodes_in(root)
+        if loses("sliced_loads") and ast.Slice in map(type, nodes):
             self._vector_loads(root)
-        for node in ast.walk(root):
+        for node in nodes:
             member = self.names.member(node) if isinstance(node, ast.Call) else ""
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and self.kinds.get(node.id) == "pointer":
                 editor.surround(node, "", ".data")
@@ -115,7 +117,7 @@ class KernelEditor:
             node = stack.pop()
             if isinstance(node, ast.Call) and _TAKES_REGIONS.fullmatch(self.names.member(node)):
                 continue
-            stack += ast.iter_child_nodes(node)
+            stack += children(node)
             is_load = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
             if is_load and self.kinds.get(getattr(node.value, "id", "")) == "buffer":  # type: ignore[attr-defined]
                 last = getattr(node.slice, "elts", None) or [node.slice]  # type: ignore[attr-defined]
@@ -182,7 +184,7 @@ class KernelEditor:
         if isinstance(value, ast.IfExp):
             return self._kind_of(value.body) or self._kind_of(value.orelse)
         if isinstance(value, _ARITHMETIC):
-            return "other" if any(isinstance(part, _PLAIN_PYTHON) for part in ast.iter_child_nodes(value)) else "value"
+            return "other" if any(isinstance(part, _PLAIN_PYTHON) for part in children(value)) else "value"
         return ""
 
     def _assignment(self, statement: Any) -> None:

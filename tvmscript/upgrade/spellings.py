@@ -6,16 +6,19 @@ import ast
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from tvmscript.errors import Mistake
 from tvmscript.grammar.targets import target_entries
 from tvmscript.releases import Release
 from tvmscript.upgrade.edits import Editor
+from tvmscript.upgrade.trees import children, statements_in
 
 _PACKAGE = r"(?:tvm\.script(?:\.parser|\.ir_builder)?|tvmscript)"
 _DIALECTS = {"tir": "T", "tirx": "T", "relax": "R", "ir": "I"}
 _KINDS = {"T.prim_func": "T", "T.macro": "T", "R.function": "R", "R.macro": "R", "I.ir_module": "I"}
+_REWRITTEN = frozenset({"T.allocate", "T.LetStmt", "T.ret", "T.SizeVar", "T.buffer_decl"})
 
 
 class Respeller:
@@ -27,7 +30,8 @@ class Respeller:
         todays = {spelling: name for name, spelling in old.spellings.items() if not name.endswith("=")}
         self._renamed = {spelling: new.spellings.get(name, name) for spelling, name in todays.items()}
         self._dtypes = {spelling: new.dtypes.get(name, name) for name, spelling in old.dtypes.items()}
-        # These are still read.
+        self._lost = old.had - new.had - _REWRITTEN
+        # This is still read.
         self._renamed.pop("R.Object", None)
 
     def loses(self, feature: str) -> bool:
@@ -42,10 +46,7 @@ class Respeller:
             node = node.value
         if not isinstance(node, ast.Name):
             return ""
-        dotted = ".".join([self.imports.get(node.id, node.id), *path])
-        if match := re.fullmatch(rf"{_PACKAGE}\.(?:ir_module|(tirx?|relax|ir)\.(.+))", dotted):
-            return f"{_DIALECTS[match[1]]}.{match[2]}" if match[1] else "I.ir_module"
-        return ""
+        return _member_at(".".join([self.imports.get(node.id, node.id), *path]))
 
     def language_of(self, node: ast.AST) -> str:
         """ "T", "R" or "I" for a script or a macro."""
@@ -58,12 +59,14 @@ class Respeller:
         while stack:
             node, _, language = entry = stack.pop()
             yield entry
-            language = self.language_of(node) or language
-            stack += [(child, node, language) for child in ast.iter_child_nodes(node)][::-1]
+            if isinstance(node, ast.stmt):
+                language = self.language_of(node) or language
+            for child in reversed(children(node)):
+                stack.append((child, node, language))
 
     def respell(self, editor: Editor) -> None:
         self._header(editor)
-        for node in ast.walk(editor.tree):
+        for node in statements_in(editor.tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self._import(editor, node)
         for node, parent, language in self.walk(editor.tree):
@@ -77,8 +80,10 @@ class Respeller:
     def _header(self, editor: Editor) -> None:
         pattern = rf"^[ \t]*# from tvm\.script import ({self.old.tir_module}) as \w+[^\S\n]*$"
         text = editor.source.text
+        quotes = position = 0
         for match in re.finditer(pattern, text, re.MULTILINE):
-            if text.count('"""', 0, match.start()) % 2 == 0:
+            quotes, position = quotes + text.count('"""', position, match.start()), match.start()
+            if quotes % 2 == 0:
                 editor.replace_range(*match.span(1), self.new.tir_module)
 
     def _import(self, editor: Editor, node: ast.Import | ast.ImportFrom) -> None:
@@ -119,7 +124,7 @@ class Respeller:
             f"{_PACKAGE}|tvm" if language else _PACKAGE, ast.unparse(node.value)
         ):
             editor.rename_attribute(node, self.new.tir_module)
-        elif member in self.old.had - self.new.had - _REWRITTEN:
+        elif member in self._lost:
             editor.leave(node, f"TVM {self.new.name} has no {member}")
 
     def _flags(self, function: ast.AST, given: Any = ()) -> str:
@@ -209,7 +214,11 @@ class Respeller:
             editor.rename_attribute(call.func, "Var")
 
 
-_REWRITTEN = frozenset({"T.allocate", "T.LetStmt", "T.ret", "T.SizeVar", "T.buffer_decl"})
+@lru_cache(maxsize=1024)
+def _member_at(dotted: str) -> str:
+    if match := re.fullmatch(rf"{_PACKAGE}\.(?:ir_module|(tirx?|relax|ir)\.(.+))", dotted):
+        return f"{_DIALECTS[match[1]]}.{match[2]}" if match[1] else "I.ir_module"
+    return ""
 
 
 def _python(value: Any) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from tvmscript import nodes as ir
-from tvmscript.compare.sequences import align
+from tvmscript.compare.sequences import align, gaps
 from tvmscript.grammar.files import Script
 
 ScriptPair = tuple[Script | None, Script | None]
@@ -42,12 +42,12 @@ def paired(olds: Sequence[Script], news: Sequence[Script]) -> list[ScriptPair]:
 def _lined_up(olds: list[Script], news: list[Script]) -> list[tuple[Script, Script]]:
     if len(olds) == len(news) == 1 or not olds or not news:
         return list(zip(olds, news))
-    pairs: list[tuple[Script, Script]] = []
-    i = j = 0
-    for stop_i, stop_j in align([_content(script) for script in olds], [_content(script) for script in news]):
-        pairs += [*zip(olds[i:stop_i], news[j:stop_j]), (olds[stop_i], news[stop_j])]
-        i, j = stop_i + 1, stop_j + 1
-    return [*pairs, *zip(olds[i:], news[j:])]
+    alike = align([_content(script) for script in olds], [_content(script) for script in news])
+    return [
+        (olds[i], news[j])
+        for before_old, before_new, pair in gaps(alike, len(olds), len(news))
+        for i, j in (*zip(before_old, before_new), *pair)
+    ]
 
 
 def _content(script: Script) -> Hashable:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from itertools import zip_longest
 
 from tvmscript.compare.changes import Change
@@ -12,7 +12,7 @@ from tvmscript.compare.diffs import Diff
 from tvmscript.compare.matching.modules import Counterparts
 from tvmscript.compare.matching.outline import Outline, Statement
 from tvmscript.compare.review.results import TextDiff
-from tvmscript.compare.sequences import Pairs, align
+from tvmscript.compare.sequences import align, gaps
 from tvmscript.compare.views.lines import Line, line_of, marked
 from tvmscript.compare.views.listing import Listing, Naming
 from tvmscript.errors import ScriptError
@@ -44,20 +44,11 @@ def _constants_marked(line: Line) -> Line:
     return line._replace(marks=[match.span() for match in _CONSTANT.finditer(line.text)])
 
 
-def _merged(pairs: Pairs, olds: int, news: int) -> Iterator[tuple[range, range, Pairs]]:
-    """The lines before each pair on either side, and that pair."""
-    i = j = 0
-    for stop_i, stop_j in pairs:
-        yield range(i, stop_i), range(j, stop_j), [(stop_i, stop_j)]
-        i, j = stop_i + 1, stop_j + 1
-    yield range(i, olds), range(j, news), []
-
-
 def text_rows(text: TextDiff) -> list[Row]:
     olds, news = ([line_of(*line) for line in side] for side in (text.old, text.new))
     pairs = align(*([line for _, line in side] for side in (text.old, text.new)))
     rows = []
-    for removed, added, shared in _merged(pairs, len(olds), len(news)):
+    for removed, added, shared in gaps(pairs, len(olds), len(news)):
         rows += [Row(a, b, True) for a, b in zip_longest([olds[i] for i in removed], [news[j] for j in added])]
         rows += [Row(olds[i], news[j], False) for i, j in shared]
     return rows
@@ -74,7 +65,7 @@ def function_rows(pair: Counterparts, diff: Diff, announced: set[Change]) -> lis
     rows: list[Row] = []
     old_rows: list[int] = []
     new_rows: list[int] = []
-    for removed, added, shared in _merged(pairs, len(olds), len(news)):
+    for removed, added, shared in gaps(pairs, len(olds), len(news)):
         for i in removed:
             old_rows.append(len(rows))
             rows.append(Row(olds[i], None, True))
