@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tvmscript import nodes as ir
-from tvmscript.backend import compile
 from tvmscript.errors import Mistake, RunError, printable
 from tvmscript.nodes.arithmetic import integer_range
 from tvmscript.nodes.tensors import numpy_dtype
@@ -61,14 +60,6 @@ def make_inputs(
         except Mistake as mistake:
             raise RunError(printable(f"no input can be made up for `{param.name}`: {mistake.message}")) from None
     return arguments, {var.name: size for var, size in maker.sizes.items()}
-
-
-def run(script: ir.Node, name: str, arguments: Sequence[Any]) -> dict[str, Any]:
-    """Compile and call a function of a module, or a lone function, and give its `outputs`."""
-    if isinstance(script, ir.IRModule):
-        return outputs(script[name], arguments, compile(script)[name](*arguments))
-    assert isinstance(script, Runnable)
-    return outputs(script, arguments, compile(script)(*arguments))
 
 
 def outputs(function: Runnable, arguments: Sequence[Any], result: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import tvmscript
 from tvmscript import nodes as ir
 from tvmscript.cli import main
 from tvmscript.cli.run import summary
-from tvmscript.inputs import make_inputs, run
+from tvmscript.inputs import make_inputs, outputs
 from tvmscript.testing import assert_roundtrip
 
 MODEL = """
@@ -113,6 +113,10 @@ def test_a_built_library_has_the_kernels_of_relax_functions():
     np.testing.assert_array_equal(out, x + bias)
 
 
+def run(function, arguments):
+    return outputs(function, arguments, tvmscript.compile(function)(*arguments))
+
+
 def test_inputs_for_each_kind_of_parameter():
     function = tvmscript.parse("""
 @R.function
@@ -121,7 +125,7 @@ def f(a: R.Tensor(("n // 16", "m"), "float8_e4m3fn"), s: R.Shape(["n"]), t: R.Tu
 """)
     arguments, sizes = make_inputs(function, {"m": 3, "k": 9})
     assert sizes == {"n": 16, "m": 3, "k": 9}
-    assert {name: (array.dtype.name, array.shape) for name, array in run(function, "f", arguments).items()} == {
+    assert {name: (array.dtype.name, array.shape) for name, array in run(function, arguments).items()} == {
         "result0": ("float8_e4m3fn", (1, 3)),
         "result1": ("int64", (1,)),
         "result2_0": ("bool", ()),
@@ -138,7 +142,7 @@ def f(x: R.Any):
     n = T.int64()
     return R.match_cast(x, R.Tensor((n, 7), "int8"))
 """)
-    assert run(function, "f", make_inputs(function)[0])["result"].shape == (3, 7)
+    assert run(function, make_inputs(function)[0])["result"].shape == (3, 7)
 
 
 def test_made_up_integers_can_index_and_divide():
