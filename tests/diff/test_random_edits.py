@@ -5,7 +5,7 @@ import random
 import pytest
 
 import tvmscript
-from tvmscript.compare.views import FORMATS
+from tvmscript.compare.views import FORMATS, sections
 
 UNARY = ("R.exp", "R.tanh", "R.nn.relu", "R.abs")
 BINARY = ("R.add", "R.multiply", "R.subtract")
@@ -115,3 +115,17 @@ def test_unrelated_scripts_can_be_shown_in_every_view(seed):
     diff = tvmscript.diff(*(graph_text(chance, random_graph(chance, 30)) for _ in range(2)))
     for view in FORMATS:
         assert "main" in diff.render(view)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_bindings_that_are_never_printed_leave_each_view_as_it_is(seed, monkeypatch):
+    chance = random.Random(seed)
+    bindings = random_graph(chance, 400 if seed == 0 else 60)
+    old = graph_text(chance, bindings)
+    for key in chance.sample(range(3, 60, 6), 2):
+        bindings, _ = edit_graph(chance, bindings, key)
+    diff = tvmscript.diff(old, graph_text(chance, bindings))
+    assert sections.omissible_runs(diff.pairs[0], 2, 300 if seed == 0 else 0)
+    quick = [diff.render(view, context=seed % 4) for view in ("unified", "html")]
+    monkeypatch.setattr(sections, "omissible_runs", lambda *_: [])
+    assert quick == [diff.render(view, context=seed % 4) for view in ("unified", "html")]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from itertools import accumulate
 from typing import Any
@@ -15,7 +15,7 @@ from tvmscript.compare.matching.outline import Outline, Statement
 from tvmscript.nodes.schema import Variable
 from tvmscript.printer import modules
 from tvmscript.printer.abridging import abridging
-from tvmscript.printer.docs import ExprDoc, IdDoc
+from tvmscript.printer.docs import ExprDoc, IdDoc, StmtBlockDoc
 from tvmscript.printer.docsifier import Frame, IRDocsifier, legal_name
 from tvmscript.printer.options import Options
 from tvmscript.printer.rendering import PlacingRenderer
@@ -43,16 +43,20 @@ class Naming:
 class _ListingDocsifier(IRDocsifier):
     """Marks Docs with the statements that they stand for, and calls variables and functions by given names."""
 
-    def prepare(self, outline: Outline, naming: Naming) -> None:
+    def prepare(self, statements: list[Statement], omitted: Collection[Statement], naming: Naming) -> None:
+        self.omitted = {id(statement.node) for statement in omitted}
         self.naming = naming
         self.printed_names: dict[Any, str] = {}
         self.unprinted: dict[int, list[Statement]] = defaultdict(list)
-        for statement in reversed(outline.statements):
+        for statement in reversed(statements):
             # A result is often a variable, which is printed in other places too, so it is known by its sequence.
             is_result = statement.noun == "result"
             self.unprinted[-id(statement.sequence) if is_result else id(statement.node)].append(statement)
 
     def doc(self, value: Any, owner: Any = None) -> Any:
+        if id(value) in self.omitted:
+            self.define(value.var)
+            return StmtBlockDoc([])
         if value.__class__ is ir.GlobalVar and isinstance(name := self.naming.functions.get(value.name), str):
             value = ir.GlobalVar(name)
         doc = self._rules[value.__class__](self, value)
@@ -81,12 +85,18 @@ class _ListingDocsifier(IRDocsifier):
 
 
 class Listing:
-    """`lines` of text, the `statements` that start on each, and each statement's line in `places`."""
+    """`lines` of text, the `statements` that start on each, and each statement's line in `places`.
 
-    def __init__(self, outline: Outline, release: str | None, naming: Naming | None = None) -> None:
+    The `omitted` bindings take their names, but get no line and no place.
+    """
+
+    def __init__(
+        self, outline: Outline, release: str | None, omitted: Collection[Statement], naming: Naming | None = None
+    ) -> None:
+        printed = [statement for statement in outline.statements if statement not in omitted]
         options = Options(name=outline.name and legal_name(outline.name), for_people=True, hide_inferred=True)
         docsifier: Any = abridging(_ListingDocsifier)(outline.root.node, options, release_named(release))
-        docsifier.prepare(outline, naming or Naming({}, {}, {}))
+        docsifier.prepare(printed, omitted, naming or Naming({}, {}, {}))
         layout = PlacingRenderer().layout(modules.whole_text(docsifier))
         self.names: dict[Any, str] = docsifier.printed_names
         starts = list(accumulate([len(line) + 1 for line in layout.text.split("\n")]))
@@ -97,7 +107,7 @@ class Listing:
         self.statements: list[list[Statement]] = [[] for _ in self.lines]
         self.places: dict[Statement, int] = {}
         ranges: Mapping[Any, tuple[int, int]] = layout.places
-        for statement in outline.statements:
+        for statement in printed:
             if statement in ranges:
                 place = min(kept_before[bisect_right(starts, ranges[statement][0])], len(self.lines) - 1)
                 # A definition is known by its `def` or `class` line.

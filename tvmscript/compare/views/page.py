@@ -64,7 +64,7 @@ def as_html(files: Sequence[FileDiff], options: ViewOptions) -> str:
         if title := escape(file_title(file)):
             links.append(f"<h2>{title}</h2>")
             body.append(f"<h2>{title}</h2>")
-        for section in sections(file, options):
+        for section in sections(file, options, _MAX_UNFOLDED):
             anchor = f"section-{len(body)}"
             links.append(f'<a href="#{anchor}"><span>{escape(section.title)}</span><b>{section.changes or ""}</b></a>')
             body.append(_section(section, anchor, options))

@@ -40,6 +40,9 @@ class Row:
         return _constants_marked(self.old), _constants_marked(self.new)
 
 
+_OMITTED = Row(None, None, False)
+
+
 def _constants_marked(line: Line) -> Line:
     return line._replace(marks=[match.span() for match in _CONSTANT.finditer(line.text)])
 
@@ -54,11 +57,12 @@ def text_rows(text: TextDiff) -> list[Row]:
     return rows
 
 
-def function_rows(pair: Counterparts, diff: Diff, announced: set[Change]) -> list[Row]:
-    release = getattr(diff.new or diff.old, "release", None)
-    new = Listing(pair.new, release) if pair.new else None
+def function_rows(pair: Counterparts, diff: Diff, announced: set[Change], runs: list[list[Statement]]) -> list[Row]:
+    """`runs` are bindings of the old side that will be folded. Each has a row, but no text."""
+    omitted = {side for run in runs for item in run for side in (item, item.partner) if side}
+    new = Listing(pair.new, _release_of(diff.new), omitted) if pair.new else None
     naming = Naming(pair.partners, new.names if new and pair.partners else {}, diff.renames)
-    old = _old_listing(pair.old, release, getattr(diff.old, "release", None), naming) if pair.old else None
+    old = _old_listing(pair.old, diff, omitted, naming) if pair.old else None
     olds, news = _lines(old), _lines(new)
     moved = {item for change in pair.changes if change.kind == "moved" for item in change.site.statements}
     pairs = align(_keys(old, moved), _keys(new, moved)) if old and new else []
@@ -82,15 +86,20 @@ def function_rows(pair: Counterparts, diff: Diff, announced: set[Change]) -> lis
         for statement, line in (listing.places.items() if listing else ())
     }
     _assign(pair.changes, rows, places, announced)
-    return rows
+    following = {places[pair.old.statements[run[0].index - 1]]: len(run) for run in runs if pair.old}
+    return [each for at, row in enumerate(rows) for each in (row, *[_OMITTED] * following.get(at, 0))]
 
 
-def _old_listing(outline: Outline, new_release: str | None, own_release: str | None, naming: Naming) -> Listing:
+def _release_of(script: object) -> str | None:
+    return getattr(script, "release", None)
+
+
+def _old_listing(outline: Outline, diff: Diff, omitted: set[Statement], naming: Naming) -> Listing:
     """In the spelling of the new side's release, unless that release cannot say it."""
     try:
-        return Listing(outline, new_release, naming)
+        return Listing(outline, _release_of(diff.new or diff.old), omitted, naming)
     except ScriptError:
-        return Listing(outline, own_release, naming)
+        return Listing(outline, _release_of(diff.old), omitted, naming)
 
 
 def _lines(listing: Listing | None) -> list[Line]:

@@ -10,6 +10,7 @@ from tvmscript.compare.review.results import FileDiff
 from tvmscript.compare.views import ViewOptions
 from tvmscript.compare.views.headings import counted, title_of
 from tvmscript.compare.views.lines import Line, shortened
+from tvmscript.compare.views.omissions import omissible_runs
 from tvmscript.compare.views.rows import Row, function_rows, text_rows
 from tvmscript.errors import printable
 
@@ -41,14 +42,16 @@ class Section(NamedTuple):
     is_text: bool = False
 
 
-def sections(file: FileDiff, options: ViewOptions) -> Iterator[Section]:
+def sections(file: FileDiff, options: ViewOptions, longest_unfolded: int = 0) -> Iterator[Section]:
+    """A fold of more than `longest_unfolded` rows can only be counted, since some of them may have no text."""
     for script in file.scripts:
         announced = set(script.diff.changes)
         repeating = []
         for pair in script.diff.pairs:
             count = len(announced.intersection(pair.changes))
             if count or options.full:
-                items = _folded(function_rows(pair, script.diff, announced), options, pair.new is None)
+                runs = [] if options.full else omissible_runs(pair, max(options.context, 0) + 2, longest_unfolded)
+                items = _folded(function_rows(pair, script.diff, announced, runs), options, pair.new is None)
                 yield Section(title_of(file, script, pair), count, list(items))
             else:
                 repeating.append(title_of(file, script, pair))
