@@ -12,6 +12,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import programs
+
 import tvmscript
 
 UNARY = ("R.nn.relu", "R.exp", "R.tanh", "R.sigmoid", "R.negative", "R.abs")
@@ -42,23 +44,9 @@ def graph(size: int, seed: int, edits: int = 0) -> str:
     return "\n".join([*head, *lines, f"            R.output({values[-1]})", f"        return {values[-1]}"])
 
 
-def kernel(lines: list[str]) -> str:
-    head = '@T.prim_func(s_tir=True)\ndef main(A: T.Buffer((16384,), "float32"), B: T.Buffer((16384,), "float32")):'
-    return "\n".join([head, *[f" {line}" for line in lines]])
-
-
-def long_sum(size: int, edits: int = 0) -> str:
-    return kernel(["B[0] = " + " + ".join([f"A[{at}]" for at in range(size) if not edits or at != size // 2])])
-
-
-def deep_nest(size: int, edits: int = 0) -> str:
-    loops = [f"{' ' * at}for i{at} in T.unroll({2 + (edits and at == size // 2)}):" for at in range(size)]
-    return kernel([*loops, f"{' ' * size}B[i0] = A[i{size - 1}]"])
-
-
-def many_bindings(size: int, edits: int = 0) -> str:
-    lines = [f"v{at + 1}: T.let = v{at} {'*' if edits and at == size // 2 else '+'} A[{at}]" for at in range(size)]
-    return kernel(["v0: T.let = A[0]", *lines, f"B[0] = v{size}"])
+def with_one_edit(text: str, old: str, new: str) -> str:
+    middle = len(text) // 2
+    return text[:middle] + text[middle:].replace(old, new, 1)
 
 
 def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
@@ -86,9 +74,13 @@ def main() -> None:
         report(f"{size:,} bindings, 3 edits", graph(size, 1), graph(size, 1, 3))
     for size in (largest // 10, largest):
         report(f"{size:,} bindings, unrelated", graph(size, 1), graph(size, 2))
-    for make, name, size in ((long_sum, "terms", 10_000), (deep_nest, "loops", 1_000), (many_bindings, "lets", 5_000)):
+    for make, name, size, edit in (
+        (programs.long_sum, "terms", 10_000, (" + A[7]", "")),
+        (programs.nested_statements, "levels", 1_000, ("range(1)", "range(2)")),
+        (programs.sequential_bindings, "lets", 5_000, (" + ", " * ")),
+    ):
         for scaled in (size // 10, size):
-            report(f"{scaled:,} {name}, 1 edit", make(scaled), make(scaled, 1))
+            report(f"{scaled:,} {name}, 1 edit", make(scaled), with_one_edit(make(scaled), *edit))
 
 
 if __name__ == "__main__":

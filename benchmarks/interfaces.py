@@ -4,6 +4,7 @@
 
 Needs apache-tvm in the same environment. Each time is the best of several runs; each ratio is TVM's time over ours.
 A diff has one addition turned into a subtraction, and an upgrade starts from the script as printed for TVM 0.23.
+As a process, TVM's `check` only parses, and its `diff` only says whether the two are equal.
 """
 
 import linecache
@@ -24,20 +25,25 @@ import tvm_ffi
 from front_end import best, whole_process
 
 import tvmscript
+from tvmscript.cli.choosing import entry_of
 from tvmscript.compare.views import FORMATS
 from tvmscript.errors import Source
 from tvmscript.inputs import make_inputs
 from tvmscript.nodes import IRModule
+from tvmscript.printer import display
 from tvmscript.upgrade import upgrade
 
-IMPORTS = "from typing import TypeVar\nfrom {} import ir as I, relax as R, tirx as T\n"
+# TVM cannot evaluate a TypeVar in an annotation.
+IMPORTS = (
+    "from __future__ import annotations\nfrom typing import TypeVar\nfrom {} import ir as I, relax as R, tirx as T\n"
+)
 TVM_READS = "import tvm, tvm_ffi; read = lambda path: tvm.script.from_source(open(path).read()); node = read('a.py')\n"
 TVM_RUNS = """import pickle
 built, (name, inputs) = tvm.compile(node, target="llvm"), pickle.load(open("inputs", "rb"))
 built = tvm.relax.VirtualMachine(built, tvm.cpu()) if isinstance(node, tvm.IRModule) else built
 built[name](*map(tvm.runtime.tensor, inputs))"""
 COMMANDS = {
-    "show a.py": "node.show()",
+    "show a.py": "print(node.script())",
     "check a.py": "pass",
     "diff a.py b.py": "tvm_ffi.structural_equal(node, read('b.py'))",
     "run a.py": TVM_RUNS,
@@ -70,7 +76,7 @@ def in_process(text: str) -> Iterator[Figure]:
     jobs: dict[str, tuple[Job, Job | None]] = {
         "`parse_file`": (lambda: tvmscript.parse_file("a.py"), lambda: tvm.script.from_source(text)),
         "Decorators": (partial(import_anew, "ours"), partial(import_anew, "theirs")),
-        "`show`": (node.show, theirs.show),
+        "`show`, in colour": (lambda: print(display.highlight(display.for_people(node))), theirs.show),
         "`structural_hash`": (lambda: tvmscript.structural_hash(node), lambda: tvm_ffi.structural_hash(theirs)),
         **{f"`diff`, {view}": (lambda view=view: tvmscript.diff(node, other).render(view), None) for view in FORMATS},
         "`upgrade`": (partial(upgrade, Source(Path("old.py").read_text())), None),
@@ -83,7 +89,7 @@ def in_process(text: str) -> Iterator[Figure]:
 
 def as_processes(text: str) -> Iterator[Figure]:
     node = tvmscript.parse(text)
-    name = list(node.functions)[-1] if isinstance(node, IRModule) else node.attrs["global_symbol"]
+    name = entry_of(node) if isinstance(node, IRModule) else node.attrs["global_symbol"]
     inputs, _ = make_inputs(node[name] if isinstance(node, IRModule) else node)
     Path("inputs").write_bytes(pickle.dumps((name, inputs)))
     for words, rival in COMMANDS.items():
@@ -93,6 +99,10 @@ def as_processes(text: str) -> Iterator[Figure]:
         yield f"`tvmscript {words.split()[0]}`", whole_process("-c", COMMAND, *words.split())[0], theirs
 
 
+def rounded(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,g}"
+
+
 def column(text: str) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name, content in (("a", text), ("b", edited(text)), ("old", tvmscript.parse(text).script("0.23"))):
@@ -100,7 +110,7 @@ def column(text: str) -> dict[str, str]:
         sys.path.insert(0, folder)
         figures = [*in_process(text), *as_processes(text)]
     return {
-        name: f"{float(f'{ours * 1000:.3g}'):g}" + (f" ({theirs / ours:.2g}x)" if theirs else "")
+        name: rounded(ours * 1000) + (f" ({rounded(theirs / ours)}x)" if theirs else "")
         for name, ours, theirs in figures
     }
 
