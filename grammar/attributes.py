@@ -24,11 +24,14 @@ def read_attributes(reader: Evaluator, given: Any, is_annotation: bool = False) 
     return entries or None
 
 
-def need_no_locals(attrs: dict[str, Any], body: Any) -> None:
-    """A function's attributes print above its body, where what the body defines has no name yet."""
-    if (mentioned := free_in(attrs)) and (local := bound_in(body).intersection(mentioned)):
-        name = min([variable.name for variable in local])
-        raise Mistake(f"the function's attributes cannot mention `{name}`, which its body defines")
+def need_no_locals(heading: Any, body: Any) -> None:
+    """A function's parameters and attributes print above its body, where what the body defines has no name yet."""
+    if mentioned := free_in(heading):
+        # These can bind a variable that was declared above.
+        late = {item.var for item in ir.walk(body) if isinstance(item, ir.Bind | ir.LaunchThread)}
+        if local := bound_in(body).intersection(mentioned) - late:
+            name = min([variable.name for variable in local])
+            raise Mistake(f"the function's parameters and attributes cannot mention `{name}`, defined in its body")
 
 
 def without_variables(value: Any, holder: str) -> Any:

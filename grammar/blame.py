@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tvmscript.errors import Mistake, did_you_mean
+from tvmscript.errors import Mistake, counted, did_you_mean
 from tvmscript.grammar import syntax as s
 from tvmscript.grammar.values import Builtin
 from tvmscript.nodes.arithmetic import describe
@@ -47,10 +47,6 @@ def blame_index(mistake: Mistake, subscript: s.Subscript, values: list[Any]) -> 
         if kind == "float" and "integer" in mistake.message:
             blamed(mistake, item)
             return
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def misuse(builtin: Builtin, args: Sequence[Any], keywords: dict[str, Any], failure: Exception) -> Mistake:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake, NeedsRunning, did_you_mean
+from tvmscript.errors import Mistake, NeedsRunning, counted, did_you_mean
 from tvmscript.grammar import python_values
 from tvmscript.grammar import syntax as s
-from tvmscript.grammar.blame import blame_argument, blame_index, blamed, counted, misuse
+from tvmscript.grammar.blame import blame_argument, blame_index, blamed, misuse
 from tvmscript.grammar.members import has_member, member_of
 from tvmscript.grammar.reading import CONTAINERS
 from tvmscript.grammar.reading import Reading as Reading

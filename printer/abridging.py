@@ -10,6 +10,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.printer import docs as D
 from tvmscript.printer.docsifier import IRDocsifier, Rule
+from tvmscript.printer.free_variables import function_frame
 from tvmscript.printer.modules import plain_float
 from tvmscript.printer.options import Options
 from tvmscript.symbolic.regions import accessed_regions
@@ -21,11 +22,20 @@ _FIRST_ELEMENTS = 4
 def _block(usual: Rule, d: IRDocsifier, block: ir.Block) -> Any:
     doc = usual(d, block)
     # A block without axes may be a function's root, whose regions are not inferred.
-    if d.options.hide_inferred and block.axes and isinstance(doc, D.ScopeDoc):
-        parts = zip(("reads", "writes"), (block.reads, block.writes), accessed_regions(block))
-        hidden = [d.T[name] for name, given, inferred in parts if ir.same(given, inferred)]
+    is_inferred = block.axes and getattr(function_frame(d).owner, "s_tir", True)
+    if d.options.hide_inferred and is_inferred and isinstance(doc, D.ScopeDoc):
+        hidden = [d.T[name] for name in _inferable(block)]
         doc.body = [line for line in doc.body if _callee(line) not in hidden]
     return doc
+
+
+def _inferable(block: ir.Block) -> tuple[str, ...]:
+    """Which regions can be left out. Those that stay take part in inferring the others."""
+    for names in (("reads", "writes"), ("reads",), ("writes",)):
+        inferred = dict(zip(("reads", "writes"), accessed_regions(block.replace(**dict.fromkeys(names, ())))))
+        if all(ir.same(getattr(block, name), inferred[name]) for name in names):
+            return names
+    return ()
 
 
 def _callee(statement: D.StmtDoc) -> D.ExprDoc | None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tvmscript.errors import counted
+
 
 def decorate(text: str, underlines: Sequence[tuple[int, int]], numbered: bool, context: int) -> str:
     """`underlines` are ranges of characters. With `context` of 0 or more, only lines that near to one are kept."""
@@ -32,7 +34,7 @@ def decorate(text: str, underlines: Sequence[tuple[int, int]], numbered: bool, c
             skipped += 1
             continue
         if skipped:
-            result.append(f"(... {skipped} line{'s' * (skipped != 1)} skipped ...)")
+            result.append(f"(... {counted(skipped, 'line')} skipped ...)")
             skipped = 0
         if line is not None:
             result.append(f"{number + 1:>{width - 1}} {line}" if numbered else line)

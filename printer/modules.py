@@ -188,7 +188,7 @@ def _target(d: IRDocsifier, target: ir.Target) -> D.Doc:
 
 
 @rule(ir.VDevice)
-def _vdevice(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
+def vdevice_call(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
     config = d.doc(device.target.config, device.target) if device.target else LiteralDoc(None)
     return d.I["vdevice"](config, *d.docs((device.id, device.scope)))
 

@@ -25,6 +25,7 @@ from tvmscript.printer.modules import (
     metadata_entry,
     plain_float,
     type_var_declarations,
+    vdevice_call,
 )
 
 MAX_INLINE_ELEMENTS = 64
@@ -108,7 +109,8 @@ def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
     if ty.shape is None and ty.ndim != -1:
         keywords["ndim"] = d.doc(ty.ndim)
     if ty.vdevice:
-        keywords["vdevice"] = d.doc(ty.vdevice)
+        is_named = ty.vdevice.label and d.token != "relax"
+        keywords["vdevice"] = d.doc(device_name(ty.vdevice) if is_named else ty.vdevice)
     return d.remember(ty, D.CallDoc(d.R["Tensor"], args, keywords) if args or keywords else d.R["Tensor"])
 
 
@@ -141,7 +143,9 @@ def _function_type(d: IRDocsifier, ty: ir.FuncType) -> D.Doc:
 
 rule(ir.AnyType)(lambda d, ty: d.R["Any"])
 rule(ir.TupleType, token="relax")(lambda d, ty: d.R["Tuple"](*d.docs(ty.fields)) if ty.fields else d.R["Tuple"])
-rule(ir.VDevice, token="relax")(lambda d, device: LiteralDoc(device_name(device)))
+rule(ir.VDevice, token="relax")(
+    lambda d, device: d.doc(device_name(device)) if device.label else vdevice_call(d, device)
+)
 rule(ir.StringImm, token="relax")(lambda d, literal: d.R["str"](LiteralDoc(literal.value)))
 rule(ir.DataTypeImm)(lambda d, literal: d.R["dtype"](LiteralDoc(literal.value)))
 rule(ir.Tuple)(lambda d, value: D.TupleDoc(d.docs(value.fields)) if value.fields else d.R["tuple"]())

@@ -148,6 +148,10 @@ class _HiddenInternals:
 hidden_internals = _HiddenInternals()
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str | None:
     from difflib import get_close_matches
 

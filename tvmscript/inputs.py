@@ -159,7 +159,7 @@ def _divides(function: Runnable) -> bool:
     """Whether an element of an argument might be a divisor."""
     return any(
         isinstance(item.b, ir.BufferLoad | ir.Cast)
-        if isinstance(item, ir.Div | ir.Mod | ir.FloorDiv | ir.FloorMod)
+        if isinstance(item, ir.DIVISIONS)
         else isinstance(item, ir.Call) and item.op in ("divide", "floor_divide", "mod", "floor_mod")
         for item in ir.walk(function.body)
     )

@@ -13,6 +13,7 @@ from tvmscript.grammar.earlier.spellings import EarlierReader, former
 from tvmscript.grammar.evaluator import Evaluator, Reading
 from tvmscript.grammar.tir import T, buffers, expressions
 from tvmscript.grammar.tir.reader import NOTHING, STATEMENT, BlockParts, Enclosure, TirReader, assertion
+from tvmscript.grammar.tir.statements import bind
 from tvmscript.grammar.values import MetaValue
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, constant, is_constant
 from tvmscript.nodes.indexing import Slices, as_region
@@ -188,10 +189,8 @@ def call_tir(reader: Evaluator, global_var: Any, *args: Any) -> Any:
 @_NESTED.define(**STATEMENT)
 def LetStmt(reader: TirReader, value: Any, type_annotation: Any = None, *, var: Any = None) -> Scoped:
     """An immutable binding for the statements inside."""
-    if isinstance(var, ir.Var):
-        return Scoped(ir.Bind(var, as_operand(value), reader.span), MetaValue(var))
-    var = reader.bind_value("", value, as_type(type_annotation) if type_annotation else None)
-    return Scoped(reader.suite.pop(), var)
+    bound = bind(reader, value, type_annotation, var=var)
+    return Scoped(reader.suite.pop(), MetaValue(var) if bound is var else bound)
 
 
 @_NESTED.define(**STATEMENT)

@@ -254,6 +254,7 @@ for _kind in DEVICE_TYPES:
 
 @R.part("vm").define()
 def call_tir_dyn(reader: Evaluator, func: Any, args: Any) -> ir.Call:
-    """Call a kernel with its symbolic sizes last. A name stays a string here, as in TVM."""
+    """Call a kernel with its symbolic sizes last."""
+    # A name stays a string here, as in TVM.
     kernel = as_value(func.symbol if isinstance(func, ir.ExternFunc) else func)
     return reader.call_operator(find_operator("vm.call_tir_dyn"), (kernel, args), {})

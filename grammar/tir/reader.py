@@ -105,8 +105,8 @@ class TirReader(Reader):
         body = self._with_root(self.body(statement.body))
         if self.matched and any(item in self.matched for item in ir.walk(body)):
             body = ir.substitute(body, self.matched)
-        if self.attrs:
-            need_no_locals(self.attrs, body)
+        if self.attrs or self.matched:
+            need_no_locals((self.attrs, self.matched and self.params), body)
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         release = self.reading.release.name
         return ir.PrimFunc(
@@ -159,16 +159,18 @@ class TirReader(Reader):
             place = place.as_vector()
         self.suite.append(ir.BufferStore(place.buffer, place.indices, cast(as_scalar(value), place.ty), self.span))
 
-    def bind_value(self, name: str, value: Any, ty: ir.Type | None = None) -> ir.Var:
-        """An immutable binding."""
+    def bind_value(self, name: str, value: Any, ty: ir.Type | None = None, var: ir.Var | None = None) -> ir.Var:
+        """An immutable binding of a new variable, or of `var`, which has been declared."""
         value = as_operand(value)
+        if var:
+            name, ty = var.name, var.ty
         if isinstance(value, ir.IntImm | ir.FloatImm) and isinstance(ty, ir.PrimType) and ty.kind == value.ty.kind:
             value = cast(value, ty)
         if isinstance(ty, ir.PrimType) and isinstance(value.ty, ir.PrimType) and value.ty not in (ty, ir.VOID):
             raise Mistake(
                 f"`{name}` is declared {ty.dtype}, but its value is {value.ty.dtype}", "convert it with T.Cast"
             )
-        var = ir.Var(name, ty or value.ty)
+        var = var or ir.Var(name, ty or value.ty)
         self.suite.append(ir.Bind(var, value, self.span))
         return var
 

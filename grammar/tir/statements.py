@@ -237,10 +237,8 @@ def launch_thread(reader: TirReader, thread: Any, extent: Any) -> Enclosure:
 @T.define("bind Bind", **STATEMENT)
 def bind(reader: TirReader, value: Any, type_annotation: Any = None, *, var: Any = None) -> ir.Var:
     """An immutable binding."""
-    if isinstance(var, ir.Var):
-        reader.emit(ir.Bind(var, as_operand(value), reader.span))
-        return var
-    return reader.bind_value("", value, as_type(type_annotation) if type_annotation else None)
+    ty = as_type(type_annotation) if type_annotation else None
+    return reader.bind_value("", value, ty, var if isinstance(var, ir.Var) else None)
 
 
 @T.define(annotation=Immutable(None), subscript=lambda reader, ty: Immutable(as_type(ty)))

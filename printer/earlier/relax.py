@@ -13,6 +13,7 @@ from tvmscript.ops.values import tensor_constant
 from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
+from tvmscript.printer.modules import vdevice_call
 from tvmscript.printer.relax import Parameter, Result, size_docs
 from tvmscript.releases.kernels import trailing_scalars
 
@@ -160,7 +161,7 @@ rule(ir.StringType, token="relax", when="is_earlier")(lambda d, ty: d.R["Any"])
 
 @rule(ir.VDevice, token="relax", when="unscoped_devices")
 def _device(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
-    return LiteralDoc(device.label)
+    return LiteralDoc(device.label) if device.label else vdevice_call(d, device)
 
 
 def _splits(d: IRDocsifier) -> dict[str, tuple[int, int] | None]:

@@ -17,8 +17,7 @@ from tvmscript.cli import FINE, FOUND_SOMETHING, INTERRUPTED, WRONG_CALL, UsageE
 from tvmscript.cli.files import STANDARD_INPUT, files_at
 from tvmscript.cli.findings import Report, check_file
 from tvmscript.cli.options import add_release_option
-from tvmscript.errors import printable
-from tvmscript.grammar.blame import counted
+from tvmscript.errors import counted, printable
 
 # Below this much text, starting other processes takes longer than it saves.
 _BYTES_WORTH_SHARING = 200_000

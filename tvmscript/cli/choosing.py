@@ -29,7 +29,7 @@ def add_script_options(parser: ArgumentParser, function_help: str) -> None:
 
 def read_scripts(arguments: Namespace) -> tuple[list[Choice], list[Diagnostic]]:
     """The scripts that can be read, of which there is at least one, and what is wrong with the rest of the file."""
-    scripts, problems = read_source(read_text(arguments.file), arguments.release)
+    scripts, problems = read_source(read_text(arguments.file), arguments.release, abridge=True)
     problems += [problem for script in scripts for problem in script.diagnostics]
     choices = [Choice(script.name, script.node) for script in scripts if script.node]
     if not choices:

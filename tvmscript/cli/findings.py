@@ -33,7 +33,7 @@ def check_file(path: str, release: str | None = None, roundtrip: bool = False) -
         return Report(path, 0, [_finding(path, diagnostic) for diagnostic in error.diagnostics])
     except OSError as error:
         return Report(path, 0, [_finding(path, Diagnostic(f"{path}: {error.strerror}"))], is_readable=False)
-    scripts, diagnostics = read_source(source, release)
+    scripts, diagnostics = read_source(source, release, abridge=True)
     for script in scripts:
         diagnostics += [item for item in script.diagnostics if not item.needs_running]
         if unknown := next((item for item in script.diagnostics if item.needs_running), None):

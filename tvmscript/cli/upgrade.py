@@ -17,9 +17,8 @@ from tvmscript import terminal
 from tvmscript.cli import FINE, FOUND_SOMETHING, WRONG_CALL
 from tvmscript.cli.files import files_at
 from tvmscript.cli.options import release_name
-from tvmscript.errors import Diagnostic, ScriptError, printable
+from tvmscript.errors import Diagnostic, ScriptError, counted, printable
 from tvmscript.grammar import load_source
-from tvmscript.grammar.blame import counted
 from tvmscript.releases import NEWEST, PRINTED
 from tvmscript.upgrade import upgrade
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from tvmscript.errors import Mistake
+from tvmscript.errors import Mistake, counted
 from tvmscript.nodes.arithmetic import as_scalar, binary, cast, checked_operands, is_constant, promote
 from tvmscript.nodes.buffers import Buffer, BufferLoad, BufferRegion
 from tvmscript.nodes.equality import same
 from tvmscript.nodes.expressions import Add, Expr, IntImm, Mul, PrimCall, Ramp, Range, Sub
 from tvmscript.nodes.polynomial import collect
-from tvmscript.nodes.types import INT32, PrimType
+from tvmscript.nodes.types import INT32, VOID, PrimType
 
 VSCALE = PrimCall("vscale", (), INT32)
 
@@ -23,7 +23,8 @@ def extent_between(start: Expr, stop: Expr) -> Expr:
         return stop
     if isinstance(stop, Add) and same(stop.a, start):
         return stop.b
-    return collect(Sub(stop, start))
+    # Nothing is known of what a device intrinsic gives, so it cannot be simplified.
+    return Sub(stop, start) if VOID in (start.ty, stop.ty) else collect(Sub(stop, start))
 
 
 def range_between(start: Any, stop: Any) -> Range:
@@ -147,7 +148,7 @@ def subscript(buffer: Buffer, index: Any) -> BufferLoad | Slices:
     if len(items) <= rank and any(item.__class__ is slice for item in items):
         return Slices(buffer, items + (slice(None),) * (rank - len(items)))
     if len(items) != rank:
-        raise Mistake(f"`{buffer.name}` has {rank} dimension{'s' * (rank != 1)} but is indexed with {len(items)}")
+        raise Mistake(f"`{buffer.name}` has {counted(rank, 'dimension')} but is indexed with {len(items)}")
     return BufferLoad(buffer, tuple([as_index(item) for item in items]))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake, did_you_mean
+from tvmscript.errors import Mistake, counted, did_you_mean
 from tvmscript.ops.shapes import ZERO, Dims, shown
 from tvmscript.ops.values import as_size
 from tvmscript.symbolic import provably_different, simplify
@@ -29,7 +29,7 @@ def require_dtype(tensor: ir.TensorType, name: str, dtype: str | None) -> None:
 def require_rank(tensor: ir.TensorType, name: str, ndim: int) -> Dims | None:
     """The extents of a tensor that must have `ndim` of them."""
     if tensor.ndim not in (-1, ndim):
-        raise Mistake(f"`{name}` must have {ndim} dimension{'s' * (ndim != 1)}, got {tensor.ndim}")
+        raise Mistake(f"`{name}` must have {counted(ndim, 'dimension')}, got {tensor.ndim}")
     return tensor.dims
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake
+from tvmscript.errors import Mistake, counted
 from tvmscript.nodes.arithmetic import as_scalar, cast, constant, promote
 from tvmscript.ops.values import as_attributes, as_prim_type, as_type, expected
 
@@ -134,9 +134,7 @@ def call_intrinsic(name: str, args: Sequence[Any], keywords: Mapping[str, Any] |
     elif written is not None and name not in INTRINSICS and not name.startswith("ptx_legacy."):
         keywords["dtype"] = written
     if arity is not None and (len(args) != arity or keywords):
-        raise Mistake(
-            f"T.{name} takes {arity} positional argument{'s' * (arity != 1)}, got {len(args) + len(keywords)}"
-        )
+        raise Mistake(f"T.{name} takes {counted(arity, 'positional argument')}, got {len(args) + len(keywords)}")
     if name in ("call_packed", "call_cpacked"):
         args = [_as_dltensor(arg) if isinstance(arg, ir.Buffer) else arg for arg in args]
     operands = [as_scalar(arg) if result is Result.FLOAT else as_operand(arg) for arg in args]

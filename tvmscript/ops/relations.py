@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Mistake
+from tvmscript.errors import Mistake, counted
 from tvmscript.nodes.arithmetic import cast
 from tvmscript.symbolic import provably_different, provably_equal, simplify
 
@@ -163,9 +163,7 @@ def call_result(callee: ir.Type, args: Sequence[ir.Expr]) -> ir.Type:
     if callee.params is None:
         return callee.ret
     if len(args) != len(callee.params):
-        raise Mistake(
-            f"the function takes {len(callee.params)} argument{'s' * (len(callee.params) != 1)}, got {len(args)}"
-        )
+        raise Mistake(f"the function takes {counted(len(callee.params), 'argument')}, got {len(args)}")
     sizes: dict[ir.Var, ir.Expr] = {}
     for position, (param, arg) in enumerate(zip(callee.params, args), 1):
         match_sizes(param, arg.ty, sizes)

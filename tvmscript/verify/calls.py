@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Span
+from tvmscript.errors import Span, counted
 from tvmscript.ops.relations import contradicts, kernel_type, match_sizes, restricted
-from tvmscript.verify.findings import Findings, call_of, counted, mention, shown
+from tvmscript.verify.findings import Findings, call_of, mention, shown
 
 KERNEL_CALLS = frozenset({"call_tir", "call_tir_with_grad", "call_tir_inplace"})
 

@@ -56,10 +56,6 @@ def call_of(span: Span | None, name: str) -> Span | None:
     return next(iter(applications(span, name)), span)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def shown(node: ir.Node) -> str:
     """An expression or a type on one line, without declarations or the dtypes of literals."""
     return re.sub(r"\bT\.int64\((-?\d+)\)", r"\1", node.script().strip().rpartition("\n")[2])

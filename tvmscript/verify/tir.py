@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Span, did_you_mean
-from tvmscript.verify.findings import Findings, call_of, counted, mention
+from tvmscript.errors import Span, counted, did_you_mean
+from tvmscript.verify.findings import Findings, call_of, mention
 
 _EVERYWHERE = 1 << 30
 _BINARY = frozenset(ir.BINARY_NODES)

@@ -6,11 +6,7 @@ from collections.abc import Sequence
 
 from tvmscript.compare.matching.modules import Counterparts
 from tvmscript.compare.review.results import FileDiff, ScriptDiff
-from tvmscript.errors import printable
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+from tvmscript.errors import counted, printable
 
 
 def headline(files: Sequence[FileDiff]) -> str:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from tvmscript.compare.review.results import FileDiff
 from tvmscript.compare.views import ViewOptions
-from tvmscript.compare.views.headings import counted, title_of
+from tvmscript.compare.views.headings import title_of
 from tvmscript.compare.views.lines import Line, shortened
 from tvmscript.compare.views.omissions import omissible_runs
 from tvmscript.compare.views.rows import Row, function_rows, text_rows
-from tvmscript.errors import printable
+from tvmscript.errors import counted, printable
 
 _MAX_INDENT = 64
 _MAX_NAMED = 12

@@ -9,8 +9,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.compare.changes import Change, Site
 from tvmscript.compare.matching.outline import Statement
-from tvmscript.compare.views.headings import counted
-from tvmscript.errors import printable
+from tvmscript.errors import counted, printable
 from tvmscript.limits import deep_work
 from tvmscript.nodes.paths import Item
 from tvmscript.nodes.schema import Variable
