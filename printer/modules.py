@@ -64,7 +64,7 @@ def _would_be_refused(d: IRDocsifier) -> bool:
         return False
     from tvmscript.verify import verify
 
-    return bool(verify(root.replace(release=d.tvm.name)))
+    return bool(verify(root.replace(release=d.tvm.name), annotations=True))
 
 
 def type_var_declarations(d: IRDocsifier, names: Iterable[str]) -> list[D.StmtDoc]:

@@ -365,16 +365,12 @@ def _function(d: IRDocsifier, function: ir.Function) -> D.Doc:
         statements, result = _sequence(d, function.body)
         body = [*frame.statements, *statements, D.ExprStmtDoc(result, keyword="return")]
         doc = D.FunctionDoc(name, decorator, params, returns, body)
-        outer_type_vars, options = dict(d.type_vars), d.options
-        if is_local and not sizes.keys() <= set(ir.variables_in(function.params)):
-            # A size that only the result mentions can reach the function around, which a type parameter cannot.
-            d.options = options._replace(use_pep695=False)
+        outer_type_vars = dict(d.type_vars)
         names = declare_type_vars(d, doc, [size for size in sizes if _is_type_var(d, function, size)])
     d.in_dataflow = outer
     if not is_local:
         return doc
     # TVM repeats its header above a local function, and declares the function's sizes there.
     preamble = [*d.header(), *type_var_declarations(d, names)]
-    d.options = options
     d.type_vars, d.has_type_vars = outer_type_vars, d.has_type_vars or bool(names)
     return D.StmtBlockDoc([*preamble, doc])

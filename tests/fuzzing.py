@@ -28,7 +28,10 @@ WRAPPERS = [
     *("-{}", "({} + 1)", "({} * 0)", "({} // 2)", "({} < 2)", "(not {})", "T.Broadcast({}, 4)", "T.min({}, 3)"),
     *("({},)", "[{}]", "({},)[0]", "R.Tuple({})", "R.prim_value({})", "R.shape([{}])", "T.meta_var({})", "{}.data"),
 ]
-OPTIONS = [{}, {}, {}, {"syntax_sugar": False}, {"show_all_ty": False}, {"hide_inferred": True}, {"use_pep695": True}]
+OPTIONS = [
+    *({}, {}, {}, {}, {"syntax_sugar": False}, {"show_all_ty": False}, {"hide_inferred": True}, {"use_pep695": True}),
+    *[{"line_width": 40}, *[{"release": release} for release in ("0.17", "0.23", "0.25", "0.26", "0.27", "0.27")]],
+]
 
 
 def seed_scripts(corpora=()):
@@ -106,9 +109,10 @@ def with_other_tokens(scripts, pick):
     return "\n".join(lines)
 
 
-def exercise(text, check=True, **options):
+def exercise(text, check=True, release=None, **options):
     """Any text ends in our own located error, or in IR that survives a round trip. Returns whether it was read."""
     import tvmscript
+    from tvmscript.releases import printed_as
 
     try:
         node = tvmscript.parse(text, check=check)
@@ -117,11 +121,12 @@ def exercise(text, check=True, **options):
         str(error)
         return False
     try:
-        printed, release = node.script(**options), node.release
+        printed = node.script(release, **options)
     except tvmscript.ScriptError as error:
-        # Text dated as old may also use something newer, which its own release has no spelling for.
+        # Even its own release may lack a spelling, since text dated as old can also use something newer.
         assert "cannot express" in str(error) and error.diagnostics[0].span
-        printed, release = node.script("0.27", **options), "0.27"
+        return True
+    release = printed_as(release or node.release).name
     tvmscript.assert_structural_equal(node, tvmscript.parse(printed, release=release, check=check))
     return True
 

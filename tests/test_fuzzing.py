@@ -1,11 +1,84 @@
 import random
 
-from fuzzing import exercise, mutated, seed_scripts
+import pytest
+from fuzzing import OPTIONS, exercise, mutated, seed_scripts
+
+import tvmscript
+
+KERNEL = '@T.prim_func(s_tir=True)\ndef f(A: T.Buffer((8,), "int32"), n: T.int32):\n'
+TIRX = KERNEL.replace("(s_tir=True)", "()")
+BLOCK = KERNEL + '    for i in range(8):\n        with T.sblock("b"):\n            v = T.axis.spatial(8, i)\n'
+GRAPH = '@R.function\ndef f(x: R.Tensor((4,), "float32"), c: R.Tensor((), "bool")):\n'
+MODULE = "@I.ir_module\nclass M:\n"
+LOCAL = '    @R.function\n    def {}(y: R.Tensor((n,), "float32")):\n        return y\n'
+
+READ = {
+    "own buffer in regions": BLOCK + "            B = T.sblock_alloc_buffer((8,))\n            T.writes(B[v])",
+    "narrow axis": KERNEL
+    + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'
+    + '            a, b = T.axis.remap("SS", [i, j])',
+    "region of one element": TIRX + "    T.tile.memset(A[n : n + 1], 0)",
+    "symbolic layout offset": TIRX + '    B = T.alloc_shared((8,), "int32", layout=T.TileLayout(T.S[8:1] + n))',
+    "bound of unknown type": TIRX + "    for i in range(T.uint32(4), T.cuda.count()):\n        A[i] = 0",
+    "strides and annotations": KERNEL + '    B = T.alloc_buffer((2, 2), strides=(3, 1), annotations={"a": 1})',
+    "masked store of nothing": KERNEL + "    T.masked_store()",
+    "typed integer in attributes": GRAPH + '    R.func_attr({"a": [T.int64(4), T.bool(True)]})\n    return x',
+    "branches that differ in their annotations": GRAPH
+    + '    if c:\n        y: R.Tensor(("m",)) = x\n    else:\n        y = x\n    return y',
+    "empty tuple from a cast": "@R.function\ndef f(x: R.Any):\n    return R.match_cast(x, R.Tuple)",
+    "size of two local functions": GRAPH + '    n = TypeVar("n")\n' + "".join(map(LOCAL.format, "gh")) + "    return x",
+    "typed packed function": GRAPH
+    + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
+    "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
+}
+REFUSED = {
+    "vector bound": (KERNEL + "    T.tile.memset(A[0 : T.Broadcast(8, 4)], 0)", "must be a scalar"),
+    "loop in attributes": (KERNEL + '    T.func_attr({"a": T.grid(2, 2)})', "the header of a loop"),
+    "local in attributes": (KERNEL + '    B = T.alloc_buffer((2,))\n    T.func_attr({"a": B})', "`B`"),
+    "local in a parameter": (
+        "@T.prim_func(s_tir=True)\ndef f(a: T.handle):\n    n = T.int8(0)\n    A = T.match_buffer(a, n)",
+        "`n`",
+    ),
+    "binding of another type": (KERNEL + "    j = T.int32()\n    T.Bind(0.5, var=j)", "declared int32"),
+    "buffer in Relax": (GRAPH + "    return T.Buffer((2,))", "a buffer cannot be used"),
+    "buffer in a module": (MODULE + '    I.module_attrs({"a": T.Buffer((2,))})', "cannot mention"),
+    "decorator of itself": (MODULE + "    @T.prim_func(s_tir=M.f)\n    def f():\n        pass", "no member `f`"),
+}
 
 
 def test_mutated_scripts_are_refused_with_a_place_or_survive_a_round_trip():
     pick, scripts = random.Random(0), seed_scripts()
     # Without its comment and imports, more of each script's mutations fall on the script.
-    scripts = [script[script.index("@") :] for script in scripts]
-    read = [exercise(mutated(scripts, pick), check=run % 4 != 0) for run in range(3_000)]
+    scripts = [script[script.index("@") :] for script in scripts] + list(READ.values())
+    read = [exercise(mutated(scripts, pick), run % 4 != 0, **pick.choice(OPTIONS)) for run in range(3_000)]
     assert 100 < sum(read) < 2_900
+
+
+@pytest.mark.parametrize("name", READ)
+def test_odd_scripts_survive_a_round_trip_under_each_option(name):
+    assert all(exercise(READ[name], **options) for options in OPTIONS)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_could_not_be_printed_is_refused(name):
+    text, message = REFUSED[name]
+    with pytest.raises(tvmscript.ScriptError, match=rf"<script>:\d+:\d+: error: .*{message}"):
+        tvmscript.parse(text, check=False)
+
+
+def test_an_annotation_that_an_old_release_let_pass_prints_unchecked_for_a_new_one():
+    node = tvmscript.parse(GRAPH + '    y: R.Tensor((5,), "float32") = x\n    return y', release="0.17")
+    assert "check_well_formed=False" in node.script("0.27")
+    tvmscript.assert_structural_equal(node, tvmscript.parse(node.script("0.27")))
+
+
+def test_an_attribute_that_the_release_lacks_is_kept():
+    call = "R.layout_transform(x, lambda i: (i // 2, i % 2), input_axis_separators=[1])"
+    assert "input_axis_separators=[1]" in tvmscript.parse(f"{GRAPH}    return {call}", release="0.17").script()
+
+
+def test_local_functions_are_equal_whether_or_not_they_share_a_size():
+    shared = tvmscript.parse(READ["size of two local functions"])
+    apart = tvmscript.parse(shared.script("0.25"), release="0.25")
+    assert tvmscript.structural_equal(shared, apart)
+    assert tvmscript.structural_hash(shared) == tvmscript.structural_hash(apart)

@@ -52,7 +52,7 @@ class RelaxReader(Reader):
         self.bindings: list[ir.VarBinding | ir.MatchCast] = []
         self.outputs: list[ir.Var] | None = None
         self.result: ir.Expr | None = None
-        self.units: dict[ir.Tuple, ir.Var] = {}
+        self.units: dict[ir.Expr, ir.Var] = {}
         self._known_sizes: set[ir.Var] = set()
         self._literals: dict[ir.Expr, ir.Expr] = {}
         self._leaves: dict[ir.Expr, tuple[Any, ir.Expr]] = {}
@@ -163,7 +163,7 @@ class RelaxReader(Reader):
         if bindings is not self.bindings:
             var = self.emit(value)
             self._leaves[value] = self.bindings, var
-        return ir.Tuple(()) if ir.same(var.ty, ir.UNIT) else var
+        return _operand(var)
 
     def _flattened(self, value: Any) -> Any:
         if value.__class__ is ir.Call:
@@ -223,8 +223,7 @@ class RelaxReader(Reader):
             if isinstance(given, ir.DataTypeImm | ir.IntImm):
                 self._literals[value] = given
         if isinstance(value, ir.Var) and value.ty.__class__ is ir.TupleType and not value.ty.fields:
-            # In normal form, a variable that can only be the empty tuple is never mentioned.
-            self.units[unit := ir.Tuple(())] = value
+            self.units[unit := _operand(value)] = value
             value = unit
         self.scope.bind(name, value)
 
@@ -258,7 +257,7 @@ class RelaxReader(Reader):
                 "a Relax function has one `return`, at its end", "assign to one name in each branch, and return it"
             )
         else:
-            self.result = self.leaf(self.emit(value) if isinstance(value, Cast) else as_value(value))
+            self.result = _operand(self.emit(value)) if isinstance(value, Cast) else self.leaf(as_value(value))
             if self.outputs is not None:
                 self.outputs += [var for var in ir.variables_in(self.result) if isinstance(var, ir.DataflowVar)]
 
@@ -329,7 +328,7 @@ class RelaxReader(Reader):
             else:
                 result = ir.Var(last.var.name + suffix, last.var.ty)
                 self.bindings[-1] = last.replace(var=result)
-                result = ir.Tuple(()) if ir.same(result.ty, ir.UNIT) else result
+                result = _operand(result)
             self._end_block()
             return last.var, ir.SeqExpr(tuple(self.blocks), result, self.span), restricted(result.ty, saved[2])
         finally:
@@ -360,3 +359,8 @@ class RelaxReader(Reader):
         s.Clause: _clause,
         s.Def: _def,
     }
+
+
+def _operand(var: ir.Expr) -> ir.Expr:
+    """In normal form, a variable that can only be the empty tuple is never mentioned."""
+    return ir.Tuple(()) if ir.same(var.ty, ir.UNIT) else var

@@ -51,6 +51,12 @@ def _in_buffer(buffer: ir.Buffer, release: Release, function: Any) -> str | None
     return None
 
 
+def _is_just_memory(buffer: ir.Buffer) -> bool:
+    """Whether `T.allocate` can say all of it."""
+    plain = ir.Buffer(buffer.name, buffer.shape, buffer.element, scope=buffer.scope, layout=buffer.layout)
+    return all(ir.same(getattr(buffer, field.name), getattr(plain, field.name)) for field in buffer.compared_fields)
+
+
 def _missing(node: Any, release: Release, function: Any) -> str | None:
     """What `release` lacks to write this node, leaving its parts aside."""
     match node:
@@ -68,6 +74,8 @@ def _missing(node: Any, release: Release, function: Any) -> str | None:
             return f"T.{node.scope}.{node.op}"
         case ir.PrimFunc(persistent=True) if release.one_language:
             return "a persistent function"
+        case ir.AllocBuffer(buffer, {}) if release.nested_scopes and not _is_just_memory(buffer):
+            return f"annotations on `{buffer.name}`, which has more than a shape, a dtype and a scope"
         case ir.For(step=ir.Expr()) if release.unit_steps:
             return "a loop with a step"
         case ir.Assert() if release.nested_scopes and (len(node.message) != 1 or node.error_kind != "RuntimeError"):

@@ -52,7 +52,7 @@ def handle_owner(node: ir.Node) -> Any:
 
 @rule(ir.PrimCall, when="sliced_loads")
 def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
-    if call.op in ("masked_load", "masked_store") and isinstance(call.args[0], ir.Buffer):
+    if call.op in ("masked_load", "masked_store") and len(call.args) > 2 and isinstance(call.args[0], ir.Buffer):
         buffer, *parts, mask = d.docs(call.args)
         if call.op == "masked_load":
             return buffer.attr("vload")(D.ListDoc(parts), predicate=mask)  # type: ignore[no-any-return]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import ScriptError
+from tvmscript.nodes.arithmetic import is_constant
 from tvmscript.ops.operator import Spelling
 from tvmscript.ops.values import tensor_constant
 from tvmscript.printer import docs as D
@@ -15,6 +16,7 @@ from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
 from tvmscript.printer.modules import vdevice_call
 from tvmscript.printer.relax import Parameter, Result, size_docs
+from tvmscript.releases import FORMER_ATTRIBUTES
 from tvmscript.releases.kernels import trailing_scalars
 
 _SCALARS = (
@@ -222,13 +224,15 @@ def _spelling(d: IRDocsifier, spelling: Spelling, call: ir.Call | None = None) -
         if value is None and release.void_is_unset and key.endswith("dtype")
         else value
         for key, value in given.items()
-        if key not in release.fixed_attributes.get(op, ())
+        if (key, value) not in release.fixed_attributes.get(op, {}).items()
     }
-    for key, neutral in release.former_attributes.get(op, {}).items():
-        keywords[key] = (call and call.attrs or {}).get(key, neutral)
+    # Text that was read as this release may hold what the release lacks, which must not be lost.
+    former = {key: value for key, value in (call and call.attrs or {}).items() if (op, key) in FORMER_ATTRIBUTES}
+    keywords |= {**release.former_attributes.get(op, {}), **former}
     if release.boxed_scalars and op != "layout_transform":
         keywords |= {key: _Unboxed(value) for key, value in keywords.items() if _holds_scalars(value)}
-    args = args[: release.fixed_operands.get(op, (None,))[0]]
+    count, usual = release.fixed_operands.get(op, (len(args), 0))
+    args = args[:count] if all(is_constant(arg, usual) for arg in args[count:]) else args
     if op == "nn.pad" and release.pad_operand:
         keywords["pad_value"] = tensor_constant(keywords["pad_value"], args[0].ty.dtype)
     elif op == "hint_on_device" and release.unscoped_devices:

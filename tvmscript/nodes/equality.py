@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import islice
 from struct import pack
 from typing import Any
 from zlib import crc32
@@ -10,7 +11,7 @@ from zlib import crc32
 from tvmscript.limits import deep_work
 from tvmscript.nodes.paths import AccessPath, Item, Step
 from tvmscript.nodes.schema import Closed, Node, Role, Variable, specialise
-from tvmscript.nodes.types import PrimType, Type
+from tvmscript.nodes.types import FuncType, PrimType, Type
 
 Rule = Callable[..., Any]
 
@@ -28,9 +29,12 @@ class _Rules(dict[type, Rule]):
 
 
 class Matcher:
-    """Compares values while it pairs their variables. After a mismatch, `trail` leads back from it to the root."""
+    """Compares values while it pairs their variables. After a mismatch, `trail` leads back from it to the root.
 
-    __slots__ = ("backward", "equal_types", "forward", "in_function", "map_free_vars", "trail")
+    `pairs_before` counts the pairs that there were before the latest binding and the sizes in its type.
+    """
+
+    __slots__ = ("backward", "equal_types", "forward", "in_function", "map_free_vars", "pairs_before", "trail")
 
     def __init__(self, map_free_vars: bool = False) -> None:
         self.map_free_vars = map_free_vars
@@ -39,6 +43,7 @@ class Matcher:
         self.backward: dict[Variable, Variable] = {}
         self.equal_types: dict[Type, Type] = {}
         self.trail: list[Step] = []
+        self.pairs_before = 0
 
     def equal(self, a: Any, b: Any) -> bool:
         return a.__class__ is b.__class__ and _EQUAL[a.__class__](a, b, self)
@@ -58,9 +63,11 @@ class Matcher:
                 if not self.bind(x, y):
                     return self.fail(Item(index))
             return len(a) == len(b) or self.fail(Item(min(len(a), len(b))))
+        count = len(self.forward)
         if not _EQUAL_FIELDS[a.__class__](a, b, self):
             return False
         self.pair(a, b)
+        self.pairs_before = count
         return True
 
     def fail(self, step: Step) -> bool:
@@ -99,12 +106,26 @@ def _equal_types(a: Type, b: Type, m: Matcher) -> bool:
     return True
 
 
-def _equal_functions(a: Closed, b: Closed, outer: Matcher) -> bool:
-    m = outer
-    if not outer.in_function:
-        m = Matcher()
-        m.in_function, m.trail = True, outer.trail
-    return _EQUAL_FIELDS[a.__class__](a, b, m)  # type: ignore[no-any-return]
+def _equal_functions(a: Closed, b: Closed, m: Matcher) -> bool:
+    if not m.in_function:
+        inner = Matcher()
+        inner.in_function, inner.trail = True, m.trail
+        return _EQUAL_FIELDS[a.__class__](a, b, inner)  # type: ignore[no-any-return]
+    count, name = m.pairs_before, next(reversed(m.forward), None)
+    if not _EQUAL_FIELDS[a.__class__](a, b, m):
+        return False
+    for variable in _own_variables(m.forward, count, name):
+        m.backward.pop(m.forward.pop(variable), None)
+    m.equal_types.clear()
+    return True
+
+
+def _own_variables(met: dict[Variable, Any], count: int, name: Variable | None) -> list[Variable]:
+    """What was first met in a local function or its type. A size among them is a new one if it is met again."""
+    if not isinstance(getattr(name, "ty", None), FuncType):
+        # Nothing binds the function, so `count` is about some other binding.
+        return []
+    return [variable for variable in islice(reversed(met), max(len(met) - count, 0)) if variable is not name]
 
 
 def _equal_tuples(a: tuple[Any, ...], b: tuple[Any, ...], m: Matcher) -> bool:
@@ -162,11 +183,11 @@ def same(a: Any, b: Any) -> bool:
 
 
 class _Hasher:
-    __slots__ = ("count", "in_function", "types", "variables")
+    __slots__ = ("count", "in_function", "types", "variables", "variables_before")
 
     def __init__(self, in_function: bool = False) -> None:
         self.in_function = in_function
-        self.count = 0
+        self.count = self.variables_before = 0
         self.variables: dict[Variable, int] = {}
         self.types: dict[Type, int] = {}
 
@@ -175,8 +196,9 @@ class _Hasher:
             return hash(tuple([self.bind(item) for item in value]))
         if value in self.variables:
             self.types.clear()
+        before = len(self.variables)
         declaration = _HASH_FIELDS[value.__class__](value, self)
-        self.count += 1
+        self.count, self.variables_before = self.count + 1, before
         result = self.variables[value] = hash((declaration, self.count))
         return result
 
@@ -201,7 +223,14 @@ def _hash_type(a: Type, h: _Hasher) -> int:
 
 
 def _hash_function(a: Closed, h: _Hasher) -> int:
-    return _HASH_FIELDS[a.__class__](a, h if h.in_function else _Hasher(True))  # type: ignore[no-any-return]
+    if not h.in_function:
+        return _HASH_FIELDS[a.__class__](a, _Hasher(True))  # type: ignore[no-any-return]
+    count, name = h.variables_before, next(reversed(h.variables), None)
+    result: int = _HASH_FIELDS[a.__class__](a, h)
+    for variable in _own_variables(h.variables, count, name):
+        del h.variables[variable]
+    h.types.clear()
+    return result
 
 
 def _hash_rule(cls: type[Node]) -> Rule:

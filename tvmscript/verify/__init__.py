@@ -14,9 +14,12 @@ from tvmscript.verify.tir import KernelChecker
 __all__ = ["has_effects", "verify", "warnings"]
 
 
-def verify(script: ir.Node) -> list[Diagnostic]:
-    """The errors for which TVM, in the release that `script` was read in, refuses it too."""
-    return _findings(script, "error")
+def verify(script: ir.Node, annotations: bool = False) -> list[Diagnostic]:
+    """The errors for which TVM, in the release that `script` was read in, refuses it too.
+
+    A reader checks the `annotations` of bindings as it goes, so they are left out unless asked for.
+    """
+    return _findings(script, "error", annotations)
 
 
 def warnings(script: ir.Node) -> list[Diagnostic]:
@@ -24,13 +27,13 @@ def warnings(script: ir.Node) -> list[Diagnostic]:
     return _findings(script, "warning")
 
 
-def _findings(script: ir.Node, severity: str) -> list[Diagnostic]:
+def _findings(script: ir.Node, severity: str, annotations: bool = True) -> list[Diagnostic]:
     module = script if isinstance(script, ir.IRModule) else None
     findings = Findings(release_named(getattr(script, "release", None)), severity, module)
     with deep_work:
         for name, function in module.functions.items() if module else [(None, script)]:
             if isinstance(function, ir.Function):
-                RelaxChecker(findings).check(function, name)
+                RelaxChecker(findings, annotations).check(function, name)
             elif isinstance(function, ir.PrimFunc):
                 KernelChecker(findings).check(function)
                 if findings.wants_warnings:

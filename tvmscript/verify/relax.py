@@ -20,8 +20,9 @@ _PURE_VARIANTS = {"call_packed": "R.call_pure_packed", "invoke_closure": "R.invo
 class RelaxChecker:
     """`visible` has the variables in scope and the types known to be fine there; `local` those of a dataflow block."""
 
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: Findings, checks_annotations: bool) -> None:
         self.findings = findings
+        self._checks_annotations = checks_annotations
         self.visible: dict[ir.Node, None] = {}
         self.local: set[ir.Var] | None = None
         self._definitions: dict[ir.Var, Span | None] = {}
@@ -97,9 +98,10 @@ class RelaxChecker:
             if contradicts(var.ty, value.ty, symbolic=True):
                 message = f"this cast always fails: a value of type {shown(value.ty)} is never {shown(var.ty)}"
                 self.findings.add(message, call_of(span, "match_cast"), refused=contradicts(var.ty, value.ty))
-        elif self.findings.wants_warnings and contradicts(var.ty, value.ty, symbolic=True):
+        elif self._checks_annotations and contradicts(var.ty, value.ty, symbolic=True):
             message = f"`{var.name}` is annotated {shown(var.ty)}, but its value is {shown(value.ty)}"
-            self.findings.add(message, span, refused=False)
+            is_lenient = self.findings.wants_warnings or self.findings.release.loosely_checked
+            self.findings.add(message, span, refused=not is_lenient and contradicts(var.ty, value.ty))
         if var.ty not in self.visible:
             self._type(var.ty, span)
         self._define(var, span)
