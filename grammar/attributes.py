@@ -24,12 +24,12 @@ def read_attributes(reader: Evaluator, given: Any, is_annotation: bool = False) 
     return entries or None
 
 
-def need_no_locals(heading: Any, body: Any) -> None:
+def need_no_locals(reader: Evaluator, heading: Any, body: Any) -> None:
     """A function's parameters and attributes print above its body, where what the body defines has no name yet."""
-    if mentioned := free_in(heading):
+    if mentioned := set(free_in(heading)) - reader.sizes - reader.declarations:
         # These can bind a variable that was declared above.
         late = {item.var for item in ir.walk(body) if isinstance(item, ir.Bind | ir.LaunchThread)}
-        if local := bound_in(body).intersection(mentioned) - late:
+        if local := (mentioned & bound_in(body)) - late:
             name = min([variable.name for variable in local])
             raise Mistake(f"the function's parameters and attributes cannot mention `{name}`, defined in its body")
 

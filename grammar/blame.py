@@ -13,17 +13,16 @@ from tvmscript.nodes.arithmetic import describe
 
 
 def blamed(mistake: Mistake, syntax: s.Syntax) -> Mistake:
-    """Note that `mistake` arose inside `syntax`. The trail of these, innermost first, leads to its place."""
-    trail = vars(mistake).setdefault("trail", [])
-    if not trail or trail[-1] is not syntax:
-        trail.append(syntax)
+    """Note that `mistake` arose inside `syntax`."""
+    if not mistake.trail or mistake.trail[-1] is not syntax:
+        mistake.trail.append(syntax)
     return mistake
 
 
 def blame_argument(mistake: Mistake, call: s.Call, args: list[Any], keywords: dict[str, Any]) -> None:
     """Narrow a mistake down to the argument whose value, or whose keyword, is its culprit."""
     culprit, mistake.culprit = mistake.culprit, None
-    if "trail" in vars(mistake) or any(isinstance(argument, s.Starred) for argument in call.arguments):
+    if mistake.trail or any(isinstance(argument, s.Starred) for argument in call.arguments):
         return
     words = mistake.message.partition(": ")[2] or mistake.message
 

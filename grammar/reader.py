@@ -141,13 +141,13 @@ class Reader(Evaluator):
         if isinstance(failure, _BrokenSignature) and failure.statement is statement:
             failure.reader.read(statement.body)
         is_branch = self.in_function and getattr(statement.syntax, "keyword", None) in ("if", "elif", "while")
-        if is_branch and vars(failure).get("trail", [None])[-1] is statement.syntax.value:
+        if is_branch and isinstance(failure, Mistake) and failure.trail[-1:] == [statement.syntax.value]:
             self.read([*statement.body, *statement.orelse])
 
     def _record_mistake(self, mistake: Mistake, statement: s.Statement) -> None:
         syntax = statement.syntax
         likeliest = getattr(syntax, "iterable", None) or getattr(syntax, "annotation", None)
-        place = locate(statement.span, vars(mistake).get("trail", [likeliest] if likeliest else [])[::-1], syntax)
+        place = locate(statement.span, mistake.trail[::-1] or [likeliest] * bool(likeliest), syntax)
         calls = [
             (f"in this call of `{macro.definition.syntax.name}`", span)
             for macro, span, _ in dict.fromkeys([*self.macro_calls[-1:], *self.macro_calls[:1]])

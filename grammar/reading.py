@@ -31,6 +31,7 @@ class Reading:
         self.live = live
         self.parser = Parser()
         self.cut_out: Mapping[str, str] = {}
+        self.has_todays_dtypes = False
         self.diagnostics: list[Diagnostic] = []
         self.known_types: dict[Any, ir.Type] = {}
         self._steps = 0

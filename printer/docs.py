@@ -83,7 +83,7 @@ class CallDoc(ExprDoc):
 
 
 COMPARISON = 5
-_BINARY = {
+PRECEDENCES = {
     **{"or": 2, "and": 3, "|": 6, "^": 7, "&": 8, "<<": 9, ">>": 9, "+": 10, "-": 10},
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), COMPARISON),
     **dict.fromkeys(("*", "/", "//", "%", "@"), 11),
@@ -95,7 +95,7 @@ class BinaryDoc(ExprDoc):
         self.symbol = symbol
         self.left = left
         self.right = right
-        self.precedence = _BINARY[symbol]
+        self.precedence = PRECEDENCES[symbol]
 
 
 class UnaryDoc(ExprDoc):

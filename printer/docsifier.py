@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 from unicodedata import normalize
 
 from tvmscript import nodes as ir
-from tvmscript.printer.docs import AttrDoc, CommentDoc, ExprDoc, IdDoc, StmtDoc
+from tvmscript.printer.docs import CommentDoc, ExprDoc, IdDoc, StmtDoc
 from tvmscript.printer.options import Options
 from tvmscript.releases import NEWEST, RELEASES, Release
 
 Rule = Callable[..., Any]
 F = TypeVar("F", bound=Rule)
+T = TypeVar("T")
 
 _RULES: dict[tuple[str, type], dict[str, Rule]] = {}
 """By token and class, and then by the feature that a release must have; none for today's rule."""
@@ -79,7 +80,15 @@ class Frame:
         self.token = token
         self.statements: list[StmtDoc] = []
         self.variables: list[Any] = []
+        self.has_module_alias = False
         self._callbacks: list[Callable[[], None]] = []
+        self._found: dict[Callable[[Any], Any], Any] = {}
+
+    def once(self, find: Callable[[Any], T]) -> T:
+        """What `find` makes of the frame's owner, or of the root if it has none. It is called the first time only."""
+        if find not in self._found:
+            self._found[find] = find(self.owner or self.docsifier.root)
+        return self._found[find]  # type: ignore[no-any-return]
 
     def on_exit(self, callback: Callable[[], None]) -> None:
         self._callbacks.append(callback)
@@ -109,9 +118,12 @@ class Prefix(dict[str, ExprDoc]):
         self.release = release
 
     def __missing__(self, path: str) -> ExprDoc:
-        spelling = self.release.spellings.get(f"{self.usual_name}.{path}")
-        parent, _, name = (spelling.partition(".")[2] if spelling else self.release.dtype(path)).rpartition(".")
-        return self.setdefault(path, AttrDoc(self[parent] if parent else IdDoc(self.name), name))
+        spelled = path
+        if self.release.is_earlier:
+            spelling = self.release.spellings.get(f"{self.usual_name}.{path}")
+            spelled = spelling.partition(".")[2] if spelling else self.release.dtype(path)
+        doc = self[path] = IdDoc(f"{self.name}.{spelled}")
+        return doc
 
 
 class IRDocsifier:

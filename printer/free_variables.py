@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.nodes.schema import Closed
 from tvmscript.printer.docs import AssignDoc, ExprDoc
 from tvmscript.printer.docsifier import Frame, IRDocsifier
 
@@ -44,17 +45,15 @@ def _homes(root: Any) -> dict[ir.Node, _Nesting]:
 
 def function_frame(d: IRDocsifier) -> Frame:
     """The frame of the innermost function; for a fragment, the outermost frame."""
-    return next(
-        (frame for frame in reversed(d.frames) if isinstance(frame.owner, ir.PrimFunc | ir.Function)), d.frames[0]
-    )
+    for frame in reversed(d.frames):
+        if isinstance(frame.owner, Closed):
+            return frame
+    return d.frames[0]
 
 
 def owners_around(d: IRDocsifier, variable: ir.Node) -> set[int]:
     """The ids of the statements and suites that hold every use of a variable."""
-    frame = function_frame(d)
-    if "homes" not in vars(frame):
-        vars(frame)["homes"] = _homes(frame.owner or d.root)
-    owners, nesting = set(), vars(frame)["homes"].get(variable)
+    owners, nesting = set(), function_frame(d).once(_homes).get(variable)
     while nesting and nesting[1]:
         owners.add(id(nesting[0]))
         nesting = nesting[1]

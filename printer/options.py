@@ -39,6 +39,7 @@ class Options(NamedTuple):
         return bool(self.path_to_underline or self.path_to_annotate or self.obj_to_underline or self.obj_to_annotate)
 
 
+_DEFAULTS = Options()
 _EXTRA_CONFIG = {
     **{"tirx.prefix": "tir_prefix", "relax.prefix": "relax_prefix", "relax.show_all_ty": "show_all_ty"},
     **{"script.use_pep695": "use_pep695", "relax.use_pep695": "use_pep695", "tirx.buffer_dtype": "buffer_dtype"},
@@ -46,6 +47,8 @@ _EXTRA_CONFIG = {
 
 
 def make_options(extra_config: Mapping[str, Any] | None = None, **given: Any) -> Options:
+    if not given and not extra_config:
+        return _DEFAULTS
     given |= {_EXTRA_CONFIG.get(key, key): value for key, value in (extra_config or {}).items()}
     for key in given.keys() - set(Options._fields):
         raise TypeError(f"script() has no option {key!r}; its options are: {', '.join(Options._fields)}")

@@ -161,8 +161,8 @@ def _global_var(d: IRDocsifier, var: ir.GlobalVar) -> D.Doc:
     if var.name not in d.member_names:
         return d.I["GlobalVar"](LiteralDoc(var.name))
     module, alias, frame = d.variables[ir.IRModule], d.options.module_alias, function_frame(d)
-    if alias and not vars(frame).setdefault("has_alias", False):
-        vars(frame)["has_alias"] = True
+    if alias and not frame.has_module_alias:
+        frame.has_module_alias = True
         frame.statements.append(D.AssignDoc(D.IdDoc(alias), module))
     return (D.IdDoc(alias) if alias else module).attr(d.member_names[var.name])
 
@@ -264,11 +264,8 @@ def _inferred(d: IRDocsifier, value: ir.Expr) -> ir.Type | None:
     return None if isinstance(value, ir.MetadataRef) else value.ty
 
 
-def _is_mentioned_again(d: IRDocsifier, var: ir.Var) -> bool:
-    frame = function_frame(d)
-    if "mentions" not in vars(frame):
-        vars(frame)["mentions"] = Counter([item for item in ir.walk(frame.owner or d.root) if isinstance(item, ir.Var)])
-    return bool(vars(frame)["mentions"][var] > 1)
+def _mentions(root: Any) -> Counter[ir.Var]:
+    return Counter([item for item in ir.walk(root) if isinstance(item, ir.Var)])
 
 
 @rule(ir.VarBinding)
@@ -283,7 +280,7 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding) -> D.Doc:
     doc = d.doc(value)
     if var.ty.__class__ is ir.TupleType and d.options.syntax_sugar and ir.same((var.ty, value.ty), (ir.UNIT, ir.UNIT)):
         is_output = d.in_dataflow and not isinstance(var, ir.DataflowVar)
-        if not is_output and not _is_mentioned_again(d, var):
+        if not is_output and function_frame(d).once(_mentions)[var] <= 1:
             return D.ExprStmtDoc(doc)
     annotation = _annotation(d, var, value)
     return D.AssignDoc(d.define(var), _assigned(d, doc, var.ty), annotation)

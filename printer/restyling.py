@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from tvmscript.printer.docs import PRECEDENCES
 from tvmscript.printer.options import Options
 
 Range = tuple[int, int]
@@ -18,14 +19,9 @@ _LINES = re.compile(rf'^[^\n"#]*+{_TRIPLE_QUOTED}|^( *+)([^#\n].*)', re.MULTILIN
 _LONG_FLOAT = r"(?<![\w.])(?=[\d.]{15})\d+\.\d+(?:e[-+]\d+)?"
 # Each match takes in all the text before its float, which is several times as fast as searching.
 _LONG_FLOATS = re.compile(rf'(?:[^"#\d]++|{_STRING}|#.*|"|(?!{_LONG_FLOAT})\d++)*+({_LONG_FLOAT})?')
-_PRIORITIES = {
-    **{"or": 2, "and": 3, "|": 6, "^": 7, "&": 8, "<<": 9, ">>": 9, "+": 10, "-": 10},
-    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 5),
-    **dict.fromkeys(("*", "/", "//", "%", "@"), 11),
-}
 _SLICE_PRIORITY = 1
 _TOKENS = re.compile(
-    rf"{_STRING}|  #.*|[][(){{}},]|:(?=\S)|\blambda\b[^:]*:| (?:{'|'.join(map(re.escape, _PRIORITIES))}|=) "
+    rf"{_STRING}|  #.*|[][(){{}},]|:(?=\S)|\blambda\b[^:]*:| (?:{'|'.join(map(re.escape, PRECEDENCES))}|=) "
 )
 _KEYWORD = re.compile(r"(?:if|while|assert|return) ")
 # What is indented so far as to leave less than this is not broken further, so the text grows no faster than the IR.
@@ -113,7 +109,7 @@ class _Line:
             elif piece == ":":
                 opened[-1].operators.append((position, _SLICE_PRIORITY))
             elif piece[0] == " ":
-                opened[-1].operators.append((position, _PRIORITIES[piece.strip()]))
+                opened[-1].operators.append((position, PRECEDENCES[piece.strip()]))
 
     def broken(self, indent: int) -> list[_Edit]:
         text, top, start, end, value = self.text, self.top, self.start, self.end, self.value_start

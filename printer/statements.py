@@ -306,11 +306,11 @@ def _implicit_root(function: ir.PrimFunc) -> ir.Block | None:
         return root
     if len(root.body) == 1 and isinstance(root.body[0], ir.Block):
         return root if root.body[0].axes else None
-    return (
-        root
-        if any(isinstance(item, ir.Block) for item in ir.walk(root.body, lambda item: isinstance(item, ir.Stmt)))
-        else None
-    )
+    first = root.body[0] if root.body else None
+    while first.__class__ is ir.For and first.body:
+        first = first.body[0]
+    statements = ir.walk(root.body, lambda item: isinstance(item, ir.Stmt))
+    return root if isinstance(first, ir.Block) or ir.Block in map(type, statements) else None
 
 
 @rule(Parameters)

@@ -27,6 +27,10 @@ READ = {
     + '    if c:\n        y: R.Tensor(("m",)) = x\n    else:\n        y = x\n    return y',
     "empty tuple from a cast": "@R.function\ndef f(x: R.Any):\n    return R.match_cast(x, R.Tuple)",
     "size of two local functions": GRAPH + '    n = TypeVar("n")\n' + "".join(map(LOCAL.format, "gh")) + "    return x",
+    "literals in a tile call": TIRX + '    T.warp.fill(A, R.str("a"), (T.int32(1), R.tuple(n, n)))',
+    "scalar in a weak result": "@R.function\ndef f(p: T.int64) -> R.Shape(ndim=1):\n    return R.shape([p + 1])",
+    "string parameter": "@R.function\ndef f(s: I.StringType()):\n    return s",
+    "vector scalar": KERNEL + "    x: T.int32x4 = A[0:4]\n    x = A[T.Ramp(4, 1, 4)]\n    A[0:4] = x",
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
@@ -82,3 +86,13 @@ def test_local_functions_are_equal_whether_or_not_they_share_a_size():
     apart = tvmscript.parse(shared.script("0.25"), release="0.25")
     assert tvmscript.structural_equal(shared, apart)
     assert tvmscript.structural_hash(shared) == tvmscript.structural_hash(apart)
+
+
+def test_assigning_a_slice_to_a_vector_scalar_stores_it():
+    text = READ["vector scalar"]
+    tvmscript.assert_structural_equal(tvmscript.parse(text.replace("T.Ramp(4, 1, 4)", "4:8")), tvmscript.parse(text))
+
+
+def test_a_pointer_to_vectors_counts_in_vectors():
+    kernel = tvmscript.parse(KERNEL + '    T.evaluate(A.access_ptr("r", content_lanes=4, offset=4))')
+    assert 'T.tvm_access_ptr(T.type_annotation("int32x4"), A.data, 1, 1, 1)' in kernel.script()

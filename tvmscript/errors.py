@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _EXCERPT_WIDTH = 160
 
@@ -119,7 +119,10 @@ class RunError(Exception):
 
 
 class Mistake(ValueError):
-    """Something wrong with IR being built. A reader adds the place and reports it as a `ScriptError`."""
+    """Something wrong with IR being built. A reader adds the place and reports it as a `ScriptError`.
+
+    `trail` is the syntax inside which it arose, innermost first, and leads to that place.
+    """
 
     related: tuple[tuple[str, Span], ...] = ()
 
@@ -128,6 +131,7 @@ class Mistake(ValueError):
         self.message = message
         self.hint = hint
         self.culprit = culprit
+        self.trail: list[Any] = []
 
 
 class NeedsRunning(Mistake):

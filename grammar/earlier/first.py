@@ -13,7 +13,8 @@ from tvmscript.grammar.earlier.spellings import former
 from tvmscript.grammar.earlier.tir import ImmutableNamesReader, note
 from tvmscript.grammar.evaluator import Evaluator, Reading, name_of
 from tvmscript.grammar.tir import buffers
-from tvmscript.grammar.tir.reader import STATEMENT, BlockParts, Loops, TirReader, loop
+from tvmscript.grammar.tir.headers import BlockParts, Loops, loop
+from tvmscript.grammar.tir.reader import STATEMENT, TirReader
 from tvmscript.grammar.values import MISSING
 from tvmscript.nodes.arithmetic import BY_SYMBOL, as_scalar, checked_operands, is_constant
 from tvmscript.nodes.indexing import as_index, range_between

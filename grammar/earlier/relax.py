@@ -38,12 +38,18 @@ class SizeCast(Cast):
 
 
 class EarlierRelaxReader(EarlierReader, RelaxReader):
+    def signature(self, statement: s.Statement) -> tuple[tuple[Any, ...], ir.Type]:
+        """A scalar that is a size can appear in an inferred result. A declared one is refined only as today."""
+        params, ret = super().signature(statement)
+        if not statement.syntax.returns:
+            self.visible.update([(param, param) for param in params if param.alias])
+        return params, ret
+
     def parameter(self, name: str, annotation: Any) -> ir.Var:
         """A scalar that gives a size its value is that size."""
         size = annotation.value if isinstance(annotation, KnownScalar) else None
         if isinstance(size, ir.Var) and size in self.sizes and not size.alias:
             note(size, alias=name)
-            self.visible[size] = size
             return size
         return super().parameter(name, annotation)
 

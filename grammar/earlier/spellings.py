@@ -35,8 +35,8 @@ def todays_dtype(name: str, release_name: str) -> str:
 def rename_dtypes(reading: Reading) -> None:
     """Equal strings of a text are one token, so this renames each old dtype wherever it stands."""
     olds = reading.release.dtypes.values()
-    if olds and not vars(reading).get("has_todays_dtypes"):
-        vars(reading)["has_todays_dtypes"] = True
+    if olds and not reading.has_todays_dtypes:
+        reading.has_todays_dtypes = True
         pattern = re.compile(rf"""["']({"|".join(olds)})(x\w+)?["']""")
         for piece in filter(pattern.fullmatch, reading.parser):
             object.__setattr__(reading.parser[piece], "value", todays_dtype(piece[1:-1], reading.release.name))
@@ -60,6 +60,7 @@ def _dtype_first(builtin: Builtin) -> Builtin:
 
 @cache
 def _namespace(todays: Namespace, release_name: str, feature_count: int) -> Namespace:
+    """`feature_count` is only part of the cache's key: it grows when the first parser's members are loaded."""
     release, prefix = RELEASES[release_name], f"{todays.name}."
 
     def find(name: str) -> Any:

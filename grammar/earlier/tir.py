@@ -12,7 +12,8 @@ from tvmscript.grammar import syntax as s
 from tvmscript.grammar.earlier.spellings import EarlierReader, former
 from tvmscript.grammar.evaluator import Evaluator, Reading
 from tvmscript.grammar.tir import T, buffers, expressions
-from tvmscript.grammar.tir.reader import NOTHING, STATEMENT, BlockParts, Enclosure, TirReader, assertion
+from tvmscript.grammar.tir.headers import BlockParts, Enclosure
+from tvmscript.grammar.tir.reader import NOTHING, STATEMENT, TirReader, assertion
 from tvmscript.grammar.tir.statements import bind
 from tvmscript.grammar.values import MetaValue
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, constant, is_constant

@@ -84,7 +84,7 @@ class RelaxReader(Reader):
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         body = ir.SeqExpr(tuple(self.blocks), self.result, self.span)
         if self.attrs:
-            need_no_locals(self.attrs, body)
+            need_no_locals(self, self.attrs, body)
         # Functions that return one another would have their declared types refined anew at each reading.
         if contains(ret, inferred) and not any(isinstance(part, ir.FuncType) for part in ir.walk(ret)):
             ret = inferred

@@ -12,7 +12,7 @@ from tvmscript.grammar.tir.expressions import T
 from tvmscript.grammar.tir.reader import STATEMENT, TirReader
 from tvmscript.grammar.values import MetaValue
 from tvmscript.nodes import layouts
-from tvmscript.nodes.arithmetic import as_scalar, cast, is_constant
+from tvmscript.nodes.arithmetic import as_scalar, binary, cast, is_constant
 from tvmscript.nodes.buffers import DEFAULT_ALIGNMENT
 from tvmscript.nodes.indexing import as_bound, as_index, as_region, subscript
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
@@ -231,13 +231,14 @@ def access_ptr(
 ) -> ir.Expr:
     if isinstance(access_mask, str):
         access_mask = ("r" in access_mask) + 2 * ("w" in access_mask)
+    lanes = as_int(content_lanes)
     if extent is None:
         whole = (
             buffer.strides[0] * buffer.shape[0] if buffer.strides else cast(product(buffer.shape), buffer.index_type)
         )
-        extent = whole - offset
-    start = (buffer.elem_offset or ir.IntImm(0, buffer.index_type)) + offset
-    marker = call_intrinsic("type_annotation", [buffer.element])
+        extent = binary(ir.Div, whole - offset, lanes)
+    start = binary(ir.Div, (buffer.elem_offset or ir.IntImm(0, buffer.index_type)) + offset, lanes)
+    marker = call_intrinsic("type_annotation", [buffer.element.with_lanes(lanes) if lanes > 1 else buffer.element])
     return call_intrinsic("tvm_access_ptr", [marker, buffer.data, start, extent, access_mask])
 
 

@@ -9,67 +9,24 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar import syntax as s
-from tvmscript.grammar.attributes import need_no_locals, read_attributes
+from tvmscript.grammar.attributes import need_no_locals
 from tvmscript.grammar.evaluator import Reading, name_of
 from tvmscript.grammar.python_values import PYTHON_NAMES
 from tvmscript.grammar.reader import Reader
-from tvmscript.grammar.values import MISSING, AlreadyReported, Builtin, MetaValue, name_variable
+from tvmscript.grammar.tir.headers import RANGE, BlockParts, Enclosure, Immutable, Loops
+from tvmscript.grammar.values import MISSING, AlreadyReported, MetaValue, name_variable
 from tvmscript.limits import MAX_DIMENSIONS, MAX_NESTING
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, describe, is_constant
-from tvmscript.nodes.indexing import Slices, as_index, range_between, range_to
+from tvmscript.nodes.indexing import Slices
 from tvmscript.nodes.layouts import scalar_buffer
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
-from tvmscript.ops.values import as_attributes, as_prim_type, as_sequence, as_text, as_type
+from tvmscript.ops.values import as_sequence, as_text, as_type
 from tvmscript.symbolic.regions import accessed_regions
 
 PRIM_FUNC = "a PrimFunc"
 STATEMENT: dict[str, Any] = {"pure": False, "language": PRIM_FUNC}
 """The options of a member of `T` that adds to the PrimFunc being read."""
 NOTHING = ir.Evaluate(ir.IntImm(0))
-
-
-class Enclosure:
-    """What `with` can enter; as a plain statement it covers the rest of its suite. `value` is what `as` gets."""
-
-    description = "a scope"
-
-    def __init__(self, wrap: Callable[[ir.Body], ir.Body], value: Any = None) -> None:
-        self.wrap = wrap
-        self.value = value
-
-
-class BlockParts:
-    """A block whose header is still being read."""
-
-    description = "a block"
-
-    def __init__(self, name: str | None) -> None:
-        self.name = name or ""
-        self.is_unnamed = name is None
-        self.suite: list[Any] | None = None
-        self.axes: list[ir.BlockAxis] = []
-        self.alloc_buffers: list[ir.Buffer] = []
-        self.match_buffers: list[ir.MatchBuffer] = []
-        self.declared: dict[str, Any] = {}
-
-
-class Loops:
-    """The header of a `for`: loops with empty bodies, outermost first."""
-
-    description = "the header of a loop"
-
-    def __init__(self, nest: tuple[ir.For, ...], is_grid: bool = False) -> None:
-        self.nest = nest
-        self.is_grid = is_grid
-
-
-class Immutable:
-    """The annotation `T.let[ty]`."""
-
-    description = "the annotation T.let"
-
-    def __init__(self, ty: ir.Type | None) -> None:
-        self.ty = ty
 
 
 class TirReader(Reader):
@@ -106,7 +63,7 @@ class TirReader(Reader):
         if self.matched and any(item in self.matched for item in ir.walk(body)):
             body = ir.substitute(body, self.matched)
         if self.attrs or self.matched:
-            need_no_locals((self.attrs, self.matched and self.params), body)
+            need_no_locals(self, (self.attrs, self.matched and self.params), body)
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         release = self.reading.release.name
         return ir.PrimFunc(
@@ -191,7 +148,7 @@ class TirReader(Reader):
                 if current.ty is not value.ty:
                     raise Mistake(f"`{name}` is {current.dtype} in the signature, but {value.dtype} here")
                 value = current
-        elif is_number and (cell := _single_element(current)) and not isinstance(value, Slices):
+        elif is_number and (cell := _single_element(current)) and not (isinstance(value, Slices) and cell.ty.is_scalar):
             self.store(cell, value)
             return
         elif is_number and not isinstance(value, Slices):
@@ -446,38 +403,6 @@ class TirReader(Reader):
 def assertion(reader: TirReader, condition: Any, message: Any, kind: Any) -> ir.Assert:
     parts = [part if isinstance(part, ir.MetadataRef) else ir.StringImm(as_text(part)) for part in as_sequence(message)]
     return ir.Assert(as_condition(condition), tuple(parts), as_text(kind), reader.span)
-
-
-def loop(
-    kind: str, start: Any, stop: Any, step: Any = None, annotations: Any = None, dtype: Any = None, thread: Any = None
-) -> ir.For:
-    """A loop without a body. Its variable has the type of the wider bound."""
-    domain = range_to(start) if stop is None else range_between(start, stop)
-    ty = as_prim_type(dtype) if dtype else domain.min.ty
-    if not ty.is_integer or not ty.is_scalar:
-        raise Mistake(f"a loop counts with an integer, not with dtype {ty.dtype}")
-    step = None if step is None or is_constant(as_index(step), 1) else cast(as_index(step), ty)
-    return ir.For(
-        ir.Var("", ty),
-        cast(domain.min, ty),
-        cast(domain.extent, ty),
-        (),
-        kind,
-        thread,
-        as_attributes(annotations),
-        step,
-    )
-
-
-def _range(
-    reader: TirReader, start: Any, stop: Any = None, step: Any = None, *, annotations: Any = None, dtype: Any = None
-) -> Loops:
-    return Loops(
-        (loop("serial", start, stop, step, annotations and read_attributes(reader, annotations, True), dtype),)
-    )
-
-
-RANGE = Builtin("range", _range)
 
 
 def _parameter(name: str, annotation: Any) -> ir.Var | ir.Buffer:

@@ -11,7 +11,8 @@ from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.tir.expressions import T
-from tvmscript.grammar.tir.reader import STATEMENT, BlockParts, Enclosure, Immutable, Loops, TirReader, assertion, loop
+from tvmscript.grammar.tir.headers import BlockParts, Enclosure, Immutable, Loops, loop
+from tvmscript.grammar.tir.reader import STATEMENT, TirReader, assertion
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, is_constant
 from tvmscript.nodes.indexing import as_index, as_region, range_between, range_to
 from tvmscript.nodes.statements import AXIS_KINDS

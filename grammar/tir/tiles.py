@@ -8,7 +8,8 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar.evaluator import Closure, Evaluator
 from tvmscript.grammar.tir.expressions import T, as_lambda
-from tvmscript.grammar.tir.reader import STATEMENT, Enclosure, TirReader
+from tvmscript.grammar.tir.headers import Enclosure
+from tvmscript.grammar.tir.reader import STATEMENT, TirReader
 from tvmscript.grammar.tir.statements import attr
 from tvmscript.grammar.values import Builtin, Namespace
 from tvmscript.nodes.arithmetic import as_scalar

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic, ScriptError
 from tvmscript.nodes import layouts
-from tvmscript.nodes.arithmetic import is_constant
 from tvmscript.releases import FORMER_ATTRIBUTES, RELEASES, Release
 
 _GONE = frozenset().union(*[release.had for release in RELEASES.values()])
@@ -20,13 +20,30 @@ def _is_absent(member: str, release: Release) -> bool:
     return member in release.lacks or namespace in release.lacks or (member in _GONE and member not in release.had)
 
 
+def written_operands(op: str, args: Sequence[Any], release: Release) -> Sequence[Any]:
+    """`args` without the last ones that the release lacks, provided that they have the value which it implies."""
+    count, usual = release.fixed_operands.get(op, (len(args), 0))
+    return args[:count] if all(ir.same(arg, ir.IntImm(usual, ir.INT64)) for arg in args[count:]) else args
+
+
+def _stated_types(node: Any) -> Any:
+    """The types in a node that reading takes as written, and does not refine."""
+    if isinstance(node, ir.Function):
+        return [param.ty for param in node.params], node.ret if ir.FuncType in map(type, ir.walk(node.ret)) else ()
+    return node.var.ty if isinstance(node, ir.MatchCast) else getattr(node, "ty_args", ())
+
+
+def _has_string(types: Any) -> bool:
+    return ir.StringType in map(type, ir.walk(types))
+
+
 def _in_call(call: ir.Call, release: Release) -> str | None:
     op = call.op if isinstance(call.op, str) else ""
     if op and _is_absent(f"R.{op}", release):
         return f"R.{op}"
-    position, usual = release.fixed_operands.get(op, (len(call.args), 0))
-    if any(not is_constant(arg, usual) for arg in call.args[position:]):
-        return f"operand {position + 1} of R.{op}"
+    count, _ = release.fixed_operands.get(op, (len(call.args), 0))
+    if len(written_operands(op, call.args, release)) > count:
+        return f"operand {count + 1} of R.{op}"
     fixed = release.fixed_attributes.get(op, {})
     for key, value in (call.attrs or {}).items():
         is_lost = (op, key) in FORMER_ATTRIBUTES and key not in release.former_attributes.get(op, {})
@@ -62,6 +79,8 @@ def _missing(node: Any, release: Release, function: Any) -> str | None:
     match node:
         case ir.Buffer():
             return _in_buffer(node, release, function)
+        case ir.Function() | ir.MatchCast() | ir.Call() if release.is_earlier and _has_string(_stated_types(node)):
+            return "the type of a string"
         case ir.Call():
             return _in_call(node, release)
         case ir.PrimCall(op=str(op)) if _is_absent(f"T.{op}", release):

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import ScriptError
-from tvmscript.nodes.arithmetic import is_constant
 from tvmscript.ops.operator import Spelling
 from tvmscript.ops.values import tensor_constant
 from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
+from tvmscript.printer.earlier.expressible import written_operands
 from tvmscript.printer.modules import vdevice_call
 from tvmscript.printer.relax import Parameter, Result, size_docs
 from tvmscript.releases import FORMER_ATTRIBUTES
@@ -58,9 +58,7 @@ class _Scalars:
 
 def _scalars(d: IRDocsifier) -> _Scalars:
     frame = next((frame for frame in d.frames if isinstance(frame.owner, ir.Function)), d.frames[0])
-    if "scalars" not in vars(frame):
-        vars(frame)["scalars"] = _Scalars(frame.owner or d.root)
-    return vars(frame)["scalars"]  # type: ignore[no-any-return]
+    return frame.once(_Scalars)
 
 
 def _unboxed(d: IRDocsifier, make: Callable[[], Any]) -> Any:
@@ -166,11 +164,9 @@ def _device(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
     return LiteralDoc(device.label) if device.label else vdevice_call(d, device)
 
 
-def _splits(d: IRDocsifier) -> dict[str, tuple[int, int] | None]:
+def _splits(root: Any) -> dict[str, tuple[int, int] | None]:
     """The kernels that print with their scalars last."""
-    if "splits" not in vars(d):
-        vars(d)["splits"] = trailing_scalars(d.root.functions) if isinstance(d.root, ir.IRModule) else {}
-    return vars(d)["splits"]  # type: ignore[no-any-return]
+    return trailing_scalars(root.functions) if isinstance(root, ir.IRModule) else {}
 
 
 def written_order(d: IRDocsifier, function: ir.PrimFunc) -> tuple[Any, ...]:
@@ -178,13 +174,13 @@ def written_order(d: IRDocsifier, function: ir.PrimFunc) -> tuple[Any, ...]:
     params = function.params
     if not d.tvm.boxed_scalars or not any(isinstance(param, ir.Var) for param in params):
         return params
-    split = next((split for name, split in _splits(d).items() if d.root[name] is function), None)
+    split = next((split for name, split in d.frames[0].once(_splits).items() if d.root[name] is function), None)
     return (*params[: split[0]], *params[sum(split) :], *params[split[0] : sum(split)]) if split else params
 
 
 def _with_tir_vars(d: IRDocsifier, spelling: Spelling) -> Spelling:
     name, (kernel, args), keywords = spelling
-    if not getattr(args, "tir_vars", 0) or not _splits(d).get(getattr(kernel, "name", ""), True):
+    if not getattr(args, "tir_vars", 0) or not d.frames[0].once(_splits).get(getattr(kernel, "name", ""), True):
         return spelling
     inputs, scalars = args.fields[: -args.tir_vars], args.fields[-args.tir_vars :]
     return Spelling(name, (kernel, ir.Tuple(inputs)), {**keywords, "tir_vars": ir.ShapeExpr(scalars)})
@@ -231,8 +227,7 @@ def _spelling(d: IRDocsifier, spelling: Spelling, call: ir.Call | None = None) -
     keywords |= {**release.former_attributes.get(op, {}), **former}
     if release.boxed_scalars and op != "layout_transform":
         keywords |= {key: _Unboxed(value) for key, value in keywords.items() if _holds_scalars(value)}
-    count, usual = release.fixed_operands.get(op, (len(args), 0))
-    args = args[:count] if all(is_constant(arg, usual) for arg in args[count:]) else args
+    args = written_operands(op, args, release)
     if op == "nn.pad" and release.pad_operand:
         keywords["pad_value"] = tensor_constant(keywords["pad_value"], args[0].ty.dtype)
     elif op == "hint_on_device" and release.unscoped_devices:

@@ -11,7 +11,6 @@ from tvmscript.nodes.expressions import Expr, Range, Var
 from tvmscript.nodes.schema import Closed, HasAttributes, Node, binding, ignored, node
 from tvmscript.nodes.types import UNIT, Type
 
-LOOP_KINDS = ("serial", "parallel", "vectorized", "unroll", "thread_binding")
 AXIS_KINDS = ("spatial", "reduce", "scan", "opaque")
 
 
@@ -102,7 +101,10 @@ class DeclBuffer(Stmt):
 
 @node
 class For(Stmt):
-    """`var` runs from `min` up to `min + extent`. `kind` is one of `LOOP_KINDS`."""
+    """`var` runs from `min` up to `min + extent`.
+
+    `kind` is "serial", "parallel", "vectorized", "unroll" or "thread_binding".
+    """
 
     var: Var = binding()
     min: Expr

@@ -89,6 +89,10 @@ def as_attribute(value: Any, integer: ir.PrimType | None = None) -> Any:
     """
     if value.__class__ is ir.IntImm and (value.ty is integer or (value.ty, integer) == (ir.BOOL, ir.INT64)):
         return bool(value.value) if value.ty is ir.BOOL else value.value
+    if value.__class__ is ir.StringImm and integer is ir.INT32:
+        return value.value
+    if value.__class__ is ir.Tuple and value.fields and integer:
+        value = value.fields
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, ir.Node) and not isinstance(value, ir.PrimFunc | ir.Function | ir.IRModule | ir.Stmt):
