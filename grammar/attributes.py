@@ -8,19 +8,19 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.nodes.traversal import bound_in, free_in
-from tvmscript.ops.values import as_attributes
+from tvmscript.ops.values import as_attribute, as_attributes
 
 
 def read_attributes(reader: Evaluator, given: Any, is_annotation: bool = False) -> dict[str, Any] | None:
     """`T.bool(True)` and `T.float32(0.5)` are `True` and `0.5`, which older releases could not hold."""
     release, entries = reader.reading.release, {}
-    for key, value in (as_attributes(given, reader.integer) or {}).items():
+    for key, value in (as_attributes(given) or {}).items():
         key = release.todays_key(key) if release.is_earlier else key
         if isinstance(value, ir.IntImm | ir.FloatImm) and value.ty in (ir.BOOL, ir.FLOAT32):
             value = bool(value.value) if value.ty is ir.BOOL else value.value
             if not (release.typed_annotations if is_annotation else release.typed_attributes):
                 key = ir.TypedKey(key)
-        entries[key] = value
+        entries[key] = as_attribute(value, reader.integer)
     return entries or None
 
 

@@ -12,7 +12,6 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, did_you_mean
-from tvmscript.grammar.attributes import without_variables
 from tvmscript.ops.values import as_attributes, as_sequence, as_text
 
 
@@ -69,7 +68,7 @@ def as_target(config: Any, host: Any = None) -> ir.Target:
     if isinstance(config, ir.Target):
         config = config.config
     given = config if isinstance(config, dict) else target_entries(as_text(config).strip())
-    entries = without_variables(as_attributes(given, ir.INT32) or {}, "a target")
+    entries = as_attributes(given, ir.INT32) or {}
     if host := host or entries.get("host"):
         entries["host"] = as_target(host).config
     # What a printer wrote is complete by the standards of its own release.

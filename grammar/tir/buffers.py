@@ -14,7 +14,7 @@ from tvmscript.grammar.values import MetaValue
 from tvmscript.nodes import layouts
 from tvmscript.nodes.arithmetic import as_scalar, binary, cast, is_constant
 from tvmscript.nodes.buffers import DEFAULT_ALIGNMENT
-from tvmscript.nodes.indexing import as_bound, as_index, as_region, subscript
+from tvmscript.nodes.indexing import as_index, as_region, subscript
 from tvmscript.ops.intrinsics import as_operand, call_intrinsic
 from tvmscript.ops.parameters import as_ints
 from tvmscript.ops.shapes import product
@@ -23,7 +23,7 @@ from tvmscript.ops.values import as_attributes, as_int, as_prim_type, as_sequenc
 
 def _extents(reader: Evaluator, shape: Any) -> tuple[ir.Expr, ...]:
     return tuple(
-        [as_bound(reader.quoted(size, ir.INT32) if isinstance(size, str) else size) for size in as_sequence(shape)]
+        [as_index(reader.quoted(size, ir.INT32) if isinstance(size, str) else size) for size in as_sequence(shape)]
     )
 
 

@@ -45,7 +45,7 @@ def _dtype(name: str, ty: ir.PrimType) -> Builtin:
 
     def local_array(reader: Evaluator, shape: Any) -> ir.Buffer:
         reader.need_buffers()
-        extents = tuple([indexing.as_bound(size) for size in as_sequence(shape)])
+        extents = tuple([indexing.as_index(size) for size in as_sequence(shape)])
         return ir.Buffer(
             "", extents, ty, scope="local", layout=None if getattr(reader, "s_tir", True) else row_major(extents)
         )

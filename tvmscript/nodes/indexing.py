@@ -39,10 +39,10 @@ def range_to(stop: Any) -> Range:
 
 
 def as_bound(value: Any) -> Expr:
-    """An extent, or an end of a range."""
+    """An end of a range."""
     bound = as_index(value)
     if not bound.ty.is_scalar:
-        raise Mistake(f"an extent or a bound must be a scalar, got dtype {bound.ty.dtype}")
+        raise Mistake(f"the bound of a range must be a scalar, got dtype {bound.ty.dtype}")
     return bound
 
 
