@@ -93,6 +93,8 @@ class Reader(Evaluator):
     """Reads statements by the methods in `rules`. A mistake is recorded, and reading goes on with the next one."""
 
     rules: ClassVar[dict[type, Callable[[Any, s.Statement], None]]]
+    params: dict[Any, int]
+    """Each parameter of the function, with its position."""
     span: Span | None = None
     macro_result: list[Any] | None = None
     _body_ahead: Sequence[s.Statement] = ()
@@ -249,8 +251,8 @@ class Reader(Evaluator):
                 params += (None,)
         finally:
             self._body_ahead, self._assigned_ahead = (), {}
-        if any(param is None for param in params):
-            getattr(self, "params", []).extend(params)
+        self.params = dict(zip(params, range(len(params))))
+        if None in self.params:
             raise _BrokenSignature(self, statement)
         return params, result
 

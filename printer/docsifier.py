@@ -157,6 +157,7 @@ class IRDocsifier:
         self.member_names: dict[str, str] = {}
         self.function_name = options.name
         self._names = {*kwlist, *_USED_BY_SCRIPTS, self.I.name, self.T.name, self.R.name, options.module_alias}
+        # For each name, a number below which every suffix is taken.
         self._suffixes: dict[str, int] = {}
         self.use_token("")
 
@@ -217,8 +218,9 @@ class IRDocsifier:
             doc = self.variables.pop(variable)
             if doc.__class__ is IdDoc:
                 self._names.discard(doc.text)
-        if self._suffixes and variables:
-            self._suffixes.clear()
+                base, _, suffix = doc.text.rpartition("_")
+                if base in self._suffixes and suffix.isascii() and suffix.isdigit() and len(suffix) < 10:
+                    self._suffixes[base] = min(self._suffixes[base], int(suffix) or 1)
 
     def header(self) -> list[StmtDoc]:
         """Comments with the imports of the prefixes used so far."""

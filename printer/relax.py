@@ -58,13 +58,17 @@ def _declare(d: IRDocsifier, var: ir.Var) -> D.ExprDoc:
     name = d.define(var, frame)
     if d.signature_sizes is not None:
         d.signature_sizes[var] = None
-    if d.signature_sizes is None or not _is_type_var(d, frame.owner, var):
+    if d.signature_sizes is None or not _is_type_var(d, var):
         frame.statements.append(D.AssignDoc(name, declaration(d, var)))
     return d.variables[var]
 
 
-def _is_type_var(d: IRDocsifier, function: ir.Function, size: ir.Var) -> bool:
-    return size.ty is ir.INT64 and size not in function.params and not d.tvm.quoted_sizes
+def _is_type_var(d: IRDocsifier, size: ir.Var) -> bool:
+    return size.ty is ir.INT64 and size not in function_frame(d).once(_parameters) and not d.tvm.quoted_sizes
+
+
+def _parameters(function: ir.Function) -> set[ir.Var]:
+    return set(function.params)
 
 
 @rule(ir.IntImm, token="relax")
@@ -79,12 +83,11 @@ def size_docs(d: IRDocsifier, sizes: Sequence[ir.Expr], owner: Any = None) -> li
     docs = d.docs(sizes, owner)
     if not d.signature_sizes:
         return docs
-    function = function_frame(d).owner
-    if d.options.use_pep695 and any(_is_type_var(d, function, size) for size in d.signature_sizes):
+    if d.options.use_pep695 and any(_is_type_var(d, size) for size in d.signature_sizes):
         return docs
 
     def is_quoted(size: ir.Expr) -> bool:
-        is_plain = isinstance(size, ir.IntImm) or (isinstance(size, ir.Var) and _is_type_var(d, function, size))
+        is_plain = isinstance(size, ir.IntImm) or (isinstance(size, ir.Var) and _is_type_var(d, size))
         return not is_plain and any(var in (d.signature_sizes or ()) for var in ir.variables_in(size))
 
     return [D.QuotedDoc(doc) if is_quoted(size) else doc for size, doc in zip(sizes, docs)]
@@ -363,7 +366,7 @@ def _function(d: IRDocsifier, function: ir.Function) -> D.Doc:
         body = [*frame.statements, *statements, D.ExprStmtDoc(result, keyword="return")]
         doc = D.FunctionDoc(name, decorator, params, returns, body)
         outer_type_vars = dict(d.type_vars)
-        names = declare_type_vars(d, doc, [size for size in sizes if _is_type_var(d, function, size)])
+        names = declare_type_vars(d, doc, [size for size in sizes if _is_type_var(d, size)])
     d.in_dataflow = outer
     if not is_local:
         return doc

@@ -15,6 +15,7 @@ import traceback
 import warnings
 from contextlib import suppress
 from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
 
 TOKEN = re.compile(r'"[^"\n]*"|\w+(?:\.\w+)*|\n *|[^\w\s]| +')
@@ -159,9 +160,10 @@ def main(mode, seconds, *corpora):
         import atheris
 
         with atheris.instrument_imports(include=["tvmscript"]):
-            from tvmscript.ops import all_operators
-
-            all_operators()
+            # Only what loads in here guides the search, and the package would load most of itself later.
+            for part in ("grammar.earlier.first", "grammar.format_strings", "metadata", "printer.earlier"):
+                import_module(f"tvmscript.{part}")
+            import_module("tvmscript.ops").all_operators()
 
         def mutate(data, limit, seed):
             pick, text = random.Random(seed), data.decode(errors="replace")

@@ -173,11 +173,11 @@ def store(reader: FirstReader, var: Any, index: Any, value: Any, predicate: Any 
 @_FLAT.define(**STATEMENT)
 def preflattened_buffer(reader: FirstReader, postflattened: Any, shape: Any, dtype: Any = None, **options: Any) -> None:
     """The shape in which callers pass a buffer that the function sees flat."""
-    if postflattened not in reader.params or not isinstance(postflattened, ir.Buffer):
+    if not isinstance(postflattened, ir.Buffer) or postflattened not in reader.params:
         raise expected("a buffer that is a parameter", postflattened)
     outer = buffers.make_buffer(reader, shape, dtype or "float32", **options)
     note(outer, name=postflattened.name, handle=postflattened.handle)
-    reader.params[reader.params.index(postflattened)] = outer
+    reader.params[outer] = reader.params.pop(postflattened)
     reader.suite.append(ir.DeclBuffer(postflattened, outer.data, reader.span))
 
 

@@ -101,7 +101,8 @@ def match_buffer(reader: TirReader, param: Any, shape: Any = None, *args: Any, *
             raise Mistake(f"`{param.name}` is not a parameter, or has a buffer already", culprit=param)
         if shape is None:
             raise Mistake("T.match_buffer needs the shape of the buffer")
-        buffer = reader.params[reader.params.index(param)] = make_buffer(reader, shape, **options)
+        buffer = make_buffer(reader, shape, **options)
+        reader.params[buffer] = reader.params.pop(param)
         object.__setattr__(buffer, "handle", param.name)
         if isinstance(data := options.get("data"), ir.Var) and data in reader.declarations:
             reader.matched.setdefault(data, buffer.data)

@@ -42,7 +42,6 @@ class TirReader(Reader):
     ) -> None:
         super().__init__(reading, outer)
         self.private, self.s_tir, self.persistent = private, s_tir, persistent
-        self.params: list[Any] = []
         self.attrs: dict[str, Any] = {}
         self.suite: list[Any] = []
         self.blocks = [BlockParts("root")]
@@ -57,18 +56,16 @@ class TirReader(Reader):
     def function(self, statement: s.Statement) -> ir.PrimFunc:
         if self.reading.check and not statement.syntax.name:
             raise Mistake("this function needs a name")
-        params, ret = self.signature(statement)
-        self.params += params
+        _, ret = self.signature(statement)
         body = self._with_root(self.body(statement.body))
         if self.matched and any(item in self.matched for item in ir.walk(body)):
             body = ir.substitute(body, self.matched)
+        params = tuple(sorted(self.params, key=self.params.__getitem__))
         if self.attrs or self.matched:
-            need_no_locals(self, (self.attrs, self.matched and self.params), body)
+            need_no_locals(self, (self.attrs, self.matched and params), body)
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         release = self.reading.release.name
-        return ir.PrimFunc(
-            tuple(self.params), body, ret, attrs or None, self.s_tir, self.persistent, release, statement.span
-        )
+        return ir.PrimFunc(params, body, ret, attrs or None, self.s_tir, self.persistent, release, statement.span)
 
     def _with_root(self, body: ir.Body) -> ir.Body:
         owned = tuple(self.blocks[0].alloc_buffers)
