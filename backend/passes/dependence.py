@@ -142,6 +142,7 @@ class Survey:
         if cls is ir.For:
             self._value((statement.min, statement.extent, statement.step), is_conditional)
             start, extent = ranges.terms(statement.min), ranges.terms(statement.extent)
+            first_access = len(self.accesses)
             with ranges.scope():
                 atom = self.counters[statement.var] = ranges.declare_counter(statement.var, start, extent)
                 if self.is_fixed(start) and self.is_fixed(extent):
@@ -149,6 +150,7 @@ class Survey:
                 self._loops += (statement,)
                 self._body(statement.body, is_conditional)
                 self._loops = self._loops[:-1]
+            self._prove_outside(first_access, atom)
         elif cls is ir.BufferStore:
             self._value(statement.value, is_conditional)
             self._access(statement, is_conditional)
@@ -181,6 +183,15 @@ class Survey:
         else:
             self.has_effects = True
 
+    def _prove_outside(self, first_access: int, counter: int) -> None:
+        """A store to one element may be moved out of its loop, and so cannot rely on being reached."""
+        for position, access in enumerate(self.accesses[first_access:], first_access):
+            if access.is_in_range and all(leaf < counter for at in access.indices for leaf in self.ranges.leaves(at)):
+                self.accesses[position] = access._replace(is_in_range=self._within(access.indices, access.buffer))
+
+    def _within(self, indices: list[Terms], buffer: ir.Buffer) -> bool:
+        return all(map(self.ranges.within, indices, map(self.ranges.terms, buffer.shape)))
+
     def _value(self, item: Any, is_conditional: bool) -> None:
         cls = item.__class__
         if cls is tuple:
@@ -206,9 +217,7 @@ class Survey:
         self.fits_in_lanes &= node.buffer.element.is_scalar
         indices = [self._index(index) for index in node.indices]
         self.has_effects |= len(indices) != len(node.buffer.shape)
-        in_range = node.__class__ is ir.BufferStore and all(
-            map(ranges.within, indices, map(ranges.terms, node.buffer.shape))
-        )
+        in_range = node.__class__ is ir.BufferStore and self._within(indices, node.buffer)
         strides = [ranges.terms(stride) for stride in declared_strides(node.buffer) or ()]
         strides = strides or compact_strides([ranges.terms(size) for size in node.buffer.shape])
         offset = ranges.recombined(reduce(plus, map(times, indices, strides), {}))

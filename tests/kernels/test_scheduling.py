@@ -213,3 +213,19 @@ def test_a_reshape_is_seen_to_run_along_memory():
     assert "vectorized" in kinds(parsed)
     Kernel(parsed)(x := random(9, 12, 64), y := random(9, 768))
     np.testing.assert_array_equal(y, x.reshape(9, 768))
+
+
+@pytest.mark.parametrize(
+    "loops",
+    [
+        "for i, k, r in T.grid(10, 16, 40):\n    if i < 8:\n        Y[i, k] += X[k, r]",
+        "for i, k in T.grid(10, 16):\n    for r in range(8 - i):\n        Y[i, k] += X[r, k]",
+        "for i, k in T.grid(10, 16):\n    for r in range(40 - i * 5):\n        Y[i, k] += X[k, r]",
+    ],
+)
+def test_a_total_that_is_never_updated_may_be_out_of_range(loops):
+    parsed = function("X: i32[16, 40], Y: i32[8, 16]", loops)
+    x, expected = np.arange(640, dtype="int32").reshape(16, 40), np.zeros((8, 16), "int32")
+    Kernel(parsed, optimize=False)(x, expected)
+    Kernel(parsed)(x, actual := np.zeros_like(expected))
+    np.testing.assert_array_equal(actual, expected)
