@@ -13,8 +13,8 @@ from tvmscript.backend.llvm.values import I64, FirstLanes, Value, vector_of
 from tvmscript.backend.passes.dependence import LANES, SHUFFLES, Update, shared_updates
 from tvmscript.backend.passes.terms import minus, number, plus
 from tvmscript.backend.passes.tiling import can_fuse
-from tvmscript.nodes.arithmetic import integer_range
 from tvmscript.nodes.polynomial import constant_of
+from tvmscript.ops.kernels import extremes
 
 _MAX_LANES = 256
 
@@ -66,8 +66,7 @@ def vector_loop(e: Emitter, loop: ir.For) -> None:
 def _identity(update: Update) -> Value:
     operation, ty = update.operation, update.term.ty
     if operation in (ir.Min, ir.Max):
-        bounds = (-float("inf"), float("inf")) if ty.kind == "float" else integer_range(ty)
-        return dtypes.constant(bounds[operation is ir.Min], ty)
+        return dtypes.constant(extremes(ty)[operation is ir.Min], ty)
     if operation in (ir.And, ir.BitwiseAnd):
         return ll.Constant(dtypes.register_type(ty), -1)
     return dtypes.constant(1 if operation is ir.Mul else -0.0 if ty.kind == "float" else 0, ty)

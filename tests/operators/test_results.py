@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from operators.oracle import SHAPES, assert_computes, evaluate
@@ -210,3 +211,9 @@ def test_remainders_of_floats_are_exact(name, reference):
     random = np.random.default_rng(2)
     x, y = single(random.standard_normal((2, 5000)) * 10.0 ** random.integers(-9, 9, (2, 5000)))
     np.testing.assert_array_equal(evaluate(f"R.{name}(x, y)", {"x": x, "y": y})[0], reference(x, y))
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn"])
+def test_extremes_of_floats_without_infinities(dtype):
+    x = np.random.default_rng(3).choice([0.5, 1, 2, 4], (3, 200)).astype(getattr(ml_dtypes, dtype))
+    assert_computes("(R.max(x, [1]), R.min(x, [0]), R.argmax(x, 0))", (x.max(1), x.min(0), x.argmax(0)), {"x": x})

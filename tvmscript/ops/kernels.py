@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.nodes.arithmetic import as_scalar, cast, constant, if_then_else, integer_range, is_constant
+from tvmscript.nodes.arithmetic import as_scalar, cast, constant, if_then_else, is_constant, value_range
 from tvmscript.ops.intrinsics import call_intrinsic
 from tvmscript.ops.shapes import ZERO
 from tvmscript.ops.values import as_size
@@ -117,9 +118,16 @@ def updated(
     return result
 
 
+def extremes(ty: ir.PrimType) -> tuple[float, float]:
+    """The least and the greatest value. In a dtype's name, "fn" says that it has no infinities."""
+    if ty.dtype == "float8_e8m0fnu":
+        return 2.0**-127, 2.0**127
+    return (-inf, inf) if ty.kind == "float" and "fn" not in ty.dtype else value_range(ty)
+
+
 def identity_of(combine: type[ir.Binary], ty: ir.PrimType) -> ir.Expr:
     if combine in (ir.Max, ir.Min):
-        low, high = (-float("inf"), float("inf")) if ty.kind == "float" else integer_range(ty)
+        low, high = extremes(ty)
         return constant(low if combine is ir.Max else high, ty)
     return constant(int(combine in (ir.Mul, ir.And)), ty)
 
