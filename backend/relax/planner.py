@@ -14,11 +14,11 @@ from tvmscript.backend.relax.packed import OWN_FUNCTIONS
 from tvmscript.backend.relax.scalars import scalar_text, wrapped
 from tvmscript.backend.relax.source import Place, Routine, tuple_of
 from tvmscript.backend.relax.tensor_pool import LARGE_BYTES
-from tvmscript.backend.relax.values import Closure, EmptyShape, as_closure, conform
+from tvmscript.backend.relax.values import Closure, EmptyShape, Expected, as_closure, conform
 from tvmscript.errors import Mistake, RunError, ScriptError
 from tvmscript.nodes.tensors import numpy_dtype, to_array
 from tvmscript.ops import Operator, find_operator
-from tvmscript.ops.relations import contains, contradicts
+from tvmscript.ops.relations import contains, contradicts, dims_of
 
 if TYPE_CHECKING:
     from tvmscript.backend.relax.machine import Machine
@@ -225,7 +225,10 @@ class Planner:
         computes = not operator.rule.__module__.startswith("tvmscript.ops.runtime.")
         is_settled = all(is_known(arg.ty) for arg in args) and (not operator.lower or is_known(call.ty))
         if operator.library and (is_settled or not computes or self.machine.is_specialized):
-            return self._library(operator, call, may_share=not computes or self.machine.is_immutable)
+            result = self._library(operator, call, may_share=not computes or self.machine.is_immutable)
+            if computes:
+                self._require_shapes(result, call.ty)
+            return result
         return self.routine.assign(
             self.constant(self.machine.specializer(operator, call)) + tuple_of(self._values(args))
         )
@@ -243,3 +246,14 @@ class Planner:
             self._views.add(name)
             return name
         return self.routine.assign(f"{self.constant(conform)}({text}, {self.constant(ty)}, {not may_share})")
+
+    def _require_shapes(self, name: str, ty: Any) -> None:
+        """A type rule takes the best of symbolic extents, such as that one to be squeezed is 1."""
+        ty = local_type(ty)
+        if isinstance(ty, ir.TupleType):
+            for index, field in enumerate(ty.fields):
+                self._require_shapes(f"{name}[{index}]", field)
+        elif isinstance(ty, ir.TensorType) and is_known(ty):
+            shape = shape_text(dims_of(ty) or (), self.routine, self.source)
+            refuse = self.constant(Expected("the result", ty).refuse)
+            self.routine.add(f"{name}.shape == {shape} or {refuse}({name}, {shape})")

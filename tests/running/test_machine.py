@@ -1,3 +1,4 @@
+import re
 import textwrap
 from pathlib import Path
 
@@ -410,3 +411,32 @@ def test_a_stage_can_be_added():
     pipeline["dispatch"] = lambda node: None
     with pytest.raises(TypeError, match="'dispatch' returned NoneType"):
         pipeline(module(LAYERS))
+
+
+@pytest.mark.parametrize(
+    ("call", "got"), [("R.squeeze(x, 0)", "(3, 4)"), ("R.topk(x, 5, 0)", "(3, 4)"), ("R.split(x, 5)", "(0, 4)")]
+)
+def test_a_library_result_must_have_its_inferred_shape(call, got):
+    main = main_of(function('x: R.Tensor(("n", 4), "float32")', f"y = {call}", "return y"))
+    with pytest.raises(RunError, match=rf"(?s):5:9: error: R\.\w+: the result must be .*got float32 {re.escape(got)}"):
+        main(np.ones((3, 4), "float32"))
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["z = R.exp(y)"], np.exp),
+        (["z = R.nn.pad(y, [1, 1])"], lambda y: np.pad(y, 1)),
+        (["pair = (y, y + y)", "z = R.negative(R.concat(pair))"], lambda y: -np.concatenate([y, y + y])),
+        (["z = R.matmul(y, y)"], lambda y: y @ y),
+        (["if R.const(True):", "    w = R.exp(y)", "else:", "    w = y", "z = R.negative(w)"], lambda y: -np.exp(y)),
+    ],
+)
+def test_a_slice_of_a_short_tensor_is_empty(lines, expected):
+    script = module(function(f"x: {VECTOR}", "y = R.strided_slice(x, [0], [2], [-2])", *lines, "return z"))
+    dispatched = Pipeline()(script, "dispatch")
+    tvmscript.assert_structural_equal(tvmscript.parse(dispatched.script()), dispatched)
+    main = tvmscript.compile(script)["main"]
+    for size in range(7):
+        x = np.arange(size, dtype="float32")
+        np.testing.assert_allclose(main(x), expected(x[2:-2]), rtol=1e-6, strict=True)
