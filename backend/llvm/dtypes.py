@@ -14,6 +14,7 @@ from llvmlite import ir as ll
 
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import item_bytes, numpy_dtype
+from tvmscript.backend.llvm.target import converts_float16
 from tvmscript.backend.llvm.values import (
     DOUBLE,
     FLOAT,
@@ -59,19 +60,19 @@ def from_memory(b: Builder, stored: Value, ty: ir.PrimType) -> Value:
         return b.icmp_unsigned("!=", stored, literal(stored.type, 0))
     if not is_narrow(ty):
         return stored if ty.kind == "float" else b.resized(stored, register_type(ty), False)
-    if ty.element.dtype == "float16":
+    if ty.element.dtype == "float16" and converts_float16():
         return b.fpext(b.bitcast(stored, shaped(HALF, stored)), shaped(FLOAT, stored))
     code = Number(b, b.resized(stored, I32, False))
-    return ((code << 16).as_float() if ty.bits == 16 else _small_float(ty.element).decode(code)).value
+    return ((code << 16).as_float() if ty.element.dtype == "bfloat16" else _small_float(ty.element).decode(code)).value
 
 
 def to_memory(b: Builder, value: Value, ty: ir.PrimType) -> Value:
     if not is_narrow(ty):
         return value if ty.kind == "float" else b.resized(value, memory_type(ty), False)
-    if ty.element.dtype == "float16":
+    if ty.element.dtype == "float16" and converts_float16():
         return b.bitcast(b.fptrunc(value, shaped(HALF, value)), shaped(I16, value))
     x = Number(b, value)
-    if ty.bits == 16:
+    if ty.element.dtype == "bfloat16":
         code = _nearest_even(x.bits(), 16).unless(x.compare("!=", x), 0x7FC0)
     else:
         code = _small_float(ty.element).encode(x)
@@ -87,18 +88,18 @@ def _nearest_even(bits: Number, dropped: int) -> Number:
 
 
 class _SmallFloat:
-    """A format of at most 8 bits. ml_dtypes tells its fields and its special codes."""
+    """A format that the CPU cannot convert. ml_dtypes tells its fields and its special codes."""
 
     def __init__(self, ty: ir.PrimType) -> None:
         import ml_dtypes
 
-        dtype = numpy_dtype(ty)
+        dtype, codes = numpy_dtype(ty), f"u{item_bytes(ty)}"
         info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
         self.mantissa, self.least_exponent, self.largest = int(info.nmant), int(info.minexp), float(info.max)
         self.sign = 1 << ty.bits - 1 if self.mantissa else 0
         with np.errstate(all="ignore"):
-            samples = np.array([self.largest, inf, nan, -0.0], np.float32).astype(dtype).view(np.uint8)
-            values = np.arange(1 << ty.bits, dtype=np.uint8).view(dtype).astype(np.float32)
+            samples = np.array([self.largest, inf, nan, -0.0], np.float32).astype(dtype).view(codes)
+            values = np.arange(1 << ty.bits, dtype=codes).view(dtype).astype(np.float32)
         self.largest_code, self.overflow_code, self.nan_code, self.negative_zero_code = samples.tolist()
         self.has_infinity = bool(np.isinf(values).any())
         self.has_nan = bool(np.isnan(values).any())
@@ -122,7 +123,7 @@ class _SmallFloat:
         size = abs(x)
         code = _nearest_even(size.bits(), 23 - self.mantissa) - (126 + self.least_exponent << self.mantissa)
         # Adding a large power of two leaves the subnormal's code, rounded, in the low bits.
-        tiny = (size + 2.0 ** (self.least_exponent - self.mantissa + 23)).bits() & 0xFF
+        tiny = (size + 2.0 ** (self.least_exponent - self.mantissa + 23)).bits() & 0xFFFF
         code = code.unless(size < 2.0**self.least_exponent, tiny)
         code = code.unless(code > self.largest_code, self.overflow_code)
         negative = (code | self.sign).unless(code < 1, self.negative_zero_code)

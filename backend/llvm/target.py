@@ -40,6 +40,11 @@ def has_fused_multiply_add() -> bool:
     return bool(_features().get("fma", llvm.get_process_triple().startswith(("aarch64", "arm64"))))
 
 
+def converts_float16() -> bool:
+    """Without instructions for it, LLVM calls functions that this process may lack."""
+    return bool(_features().get("f16c", True))
+
+
 def vector_registers() -> tuple[int, int]:
     """How many vector registers there are, and their size in bytes."""
     if has_mask_registers():

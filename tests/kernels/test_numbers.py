@@ -10,6 +10,7 @@ from kernel_scripts import assert_same, elementwise, kernel
 
 import tvmscript
 from tvmscript.backend.kernels import Kernel
+from tvmscript.backend.llvm import dtypes
 from tvmscript.nodes.types import NARROW_FLOATS
 
 CASES = Path(__file__).parent.parent / "cases"
@@ -161,3 +162,14 @@ def test_bit_functions():
     assert elementwise("T.popcount(a)", "int32", a=a).tolist() == np.bitwise_count(a).tolist()
     assert_same(elementwise('T.reinterpret("float32", a)', "float32", a=a), a.view("float32"))
     assert elementwise("T.q_multiply_shift(a, 1073741824, 31, -1)", "int32", a=a).tolist() == ((a + 2) // 4).tolist()
+
+
+def test_float16_is_converted_on_a_cpu_without_instructions_for_it(monkeypatch):
+    monkeypatch.setattr(dtypes, "converts_float16", lambda: False)
+    body = "for i in range(65536):\n    Wide[i] = T.Cast('float32', X[i])\n    Y[i] = X[i] * T.float16(1.7)"
+    run = kernel("X: float16[65536], Wide: f32[65536], Y: float16[65536]", body)
+    x = np.arange(65536, dtype="uint16").view("float16")
+    run(x, wide := np.empty(65536, "float32"), y := np.empty_like(x))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(wide, x.astype("float32"))
+        np.testing.assert_array_equal(y, x * np.float16(1.7))
