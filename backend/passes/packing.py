@@ -11,6 +11,8 @@ from math import ceil, inf, prod
 from typing import NamedTuple
 
 from tvmscript import nodes as ir
+from tvmscript.backend.abi import item_bytes
+from tvmscript.backend.llvm import target
 from tvmscript.backend.passes.costs import GATHER_COST, cost_of_stretches, lanes_for, register_lanes, weight
 from tvmscript.backend.passes.dependence import Access
 from tvmscript.backend.passes.stretches import uneven_part, values_of
@@ -58,6 +60,8 @@ class Packing:
         columns = self._distances(access, self.tiling.lane, self.width)
         if not rows or not columns:
             return inf
+        if access.is_conditional and item_bytes(access.buffer.element) < 4 and not target.has_mask_registers():
+            return None
         cost = cost_of_stretches([row + column for row in rows for column in columns], access.buffer.element)
         # A mask must be moved as well as the lanes.
         return cost and cost * (3 if access.is_conditional else 1)

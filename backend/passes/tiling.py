@@ -29,6 +29,8 @@ from tvmscript.nodes.arithmetic import TRUE, binary, cast, is_constant
 
 # More rows than this, a power of two apart, would push one another out of the cache.
 _GATHERED_ROWS = 8
+# Narrow elements are gathered and scattered one by one, in code that LLVM is slow to compile.
+_SCATTERED_LANES = 16
 _MAX_ROWS = 8
 _CHUNK = 2048
 _STREAMED_ELEMENTS = 1 << 17
@@ -187,6 +189,8 @@ class Tiling:
         elif not self.row and self._most_pieces(self.repeated) > 4:
             # LLVM splits a shuffle of many registers badly.
             width = min(width, lanes)
+        if lanes > _SCATTERED_LANES and not all(pieces_of(self.survey, a, self.lane) for a in self.survey.accesses):
+            width = min(width, _SCATTERED_LANES)
         tiles, lane = _tiles(self.lane, width)
         if not self.row:
             return Tiled([*self.others, *tiles], (in_lanes(lane, width, self.lane_body()),))
