@@ -10,7 +10,7 @@ import numpy as np
 
 from tvmscript import nodes as ir
 from tvmscript.backend.relax.bindings import Binding, count_uses, is_known, map_blocks, map_functions, may_write
-from tvmscript.backend.relax.empty_slices import with_true_lengths
+from tvmscript.backend.relax.retyping import with_true_types
 from tvmscript.ops.tensor.linear_algebra import matmul
 from tvmscript.ops.values import as_shape
 
@@ -25,7 +25,7 @@ Axes = tuple[int, ...]
 
 def dispatch(module: ir.IRModule) -> ir.IRModule:
     """Make each large floating-point R.matmul a call of BLAS, which reads permuted operands where they lie."""
-    module = map_functions(module, with_true_lengths)
+    module = map_functions(module, with_true_types)
     return map_functions(module, lambda function: map_blocks(function, partial(_dispatch, uses=count_uses(function))))
 
 

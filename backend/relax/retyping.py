@@ -1,6 +1,6 @@
-"""Types that hold for empty slices too.
+"""Mending the types that are inferred as TVM does, but that results may not have.
 
-The length that TVM infers for `x[2:-2]` is negative if `x` is short, and so are the extents made from it.
+The length of `x[2:-2]` is negative if `x` is short, and suppression for ONNX gives only the rows that it selects.
 """
 
 from __future__ import annotations
@@ -14,20 +14,18 @@ from tvmscript.ops.relations import contains, dims_of
 from tvmscript.ops.shapes import ZERO
 from tvmscript.symbolic import Bounds, nonnegative, provably_at_most
 
+_DOUBTFUL = ("strided_slice", "vision.all_class_non_max_suppression")
 
-def with_true_lengths(function: ir.Function) -> ir.Function:
-    """`function` with each slice's length held at 0, and the types that follow from it inferred again."""
+
+def with_true_types(function: ir.Function) -> ir.Function:
+    """`function` with such types mended, and those that follow from them inferred again."""
     bindings = list(all_bindings(function.body))
-    if not (slices := [binding.value for binding in bindings if _is_slice(binding.value)]):
+    if not (calls := [binding.value for binding in bindings if getattr(binding.value, "op", None) in _DOUBTFUL]):
         return function
     matched = [*function.params, *[binding.var for binding in bindings if isinstance(binding, ir.MatchCast)]]
     types = [ty for var in matched for ty in ir.walk(var.ty) if isinstance(ty, ir.TensorType | ir.ShapeType)]
     retyper = _Retyper(nonnegative([size for ty in types for size in dims_of(ty) or ()]))
-    return function if all(retyper.held(call) is call for call in slices) else retyper.function(function)
-
-
-def _is_slice(value: Any) -> bool:
-    return getattr(value, "op", None) == "strided_slice" and bool(getattr(value.ty, "dims", None))
+    return function if all(retyper.mended(call) is call for call in calls) else retyper.function(function)
 
 
 def _following(ty: ir.Type, before: list[ir.Type], after: list[ir.Type]) -> Any:
@@ -44,9 +42,13 @@ class _Retyper:
         self.sizes = sizes
         self.renewed: dict[Any, ir.Var] = {}
 
-    def held(self, call: Any) -> Any:
-        """A slice with lengths that cannot be negative."""
-        dims, whole = call.ty.dims, getattr(call.args[0].ty, "dims", None) or ()
+    def mended(self, call: Any) -> Any:
+        if call.op != "strided_slice":
+            if call.attrs["output_format"] != "onnx":
+                return call
+            rows, count = call.ty.fields
+            return call.replace(ty=ir.TupleType((rows.replace(shape=None, rank=2), count)))
+        dims, whole = getattr(call.ty, "dims", None) or (), getattr(call.args[0].ty, "dims", None) or ()
         lengths = tuple([n if n in whole or provably_at_most(ZERO, n, self.sizes) else ir.Max(n, ZERO) for n in dims])
         return call if lengths == dims else call.replace(ty=call.ty.replace(shape=lengths))
 
@@ -75,4 +77,4 @@ class _Retyper:
         if new is not old and isinstance(new, ir.Call) and isinstance(new.op, str) and not new.ty_args:
             operator = find_operator(new.op)
             new = operator.typed(new.args, new.attrs) if operator else new
-        return self.held(new) if _is_slice(new) else new
+        return self.mended(new) if getattr(new, "op", None) in _DOUBTFUL else new
