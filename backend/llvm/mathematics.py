@@ -115,6 +115,19 @@ def _sine(name: str, x: Number) -> Number:
     return Number(b, result)
 
 
+def _in_double(formula: Callable[[Number], Number], is_odd: bool = True) -> Callable[[Number], Number]:
+    """A function of a float32, for which float64 has the digits that a plain formula cancels.
+
+    An odd one is computed for positive numbers, and near 0 it is its argument.
+    """
+
+    def function(x: Number) -> Number:
+        result = formula((abs(x) if is_odd else x).converted("fpext", DOUBLE)).converted("fptrunc", FLOAT)
+        return result.call("copysign", x).unless(abs(x) < 1e-4, x) if is_odd else result
+
+    return function
+
+
 def whole_power(x: Number, exponent: int) -> Number:
     """A float32 to a small power. The product is made in float64, so it is rounded as the C library's is."""
     return reduce(Number.__mul__, [x.converted("fpext", DOUBLE)] * exponent).converted("fptrunc", FLOAT)
@@ -138,6 +151,13 @@ _SINGLE_FORMULAS: dict[str, Callable[..., Number]] = {
     "erf": _erf,
     "sin": partial(_sine, "sin"),
     "cos": partial(_sine, "cos"),
+    "tan": lambda x: _sine("sin", x) / _sine("cos", x),
+    "sinh": _in_double(lambda x: ((power := _exp(x)) - 1 / power) * 0.5),
+    "cosh": _in_double(lambda x: ((power := _exp(x)) + 1 / power) * 0.5, is_odd=False),
+    "asinh": _in_double(lambda x: _log(x + (x * x + 1).call("sqrt"))),
+    "acosh": _in_double(lambda x: _log(x + (x * x - 1).call("sqrt")).unless(x < 1, nan), is_odd=False),
+    "atanh": _in_double(lambda x: _log((x + 1) / (1 - x)) * 0.5),
+    "log1p": _in_double(lambda x: _log(x + 1).unless(abs(x) < 1e-8, x), is_odd=False),
 }
 
 C_LIBRARY = {

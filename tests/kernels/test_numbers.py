@@ -122,6 +122,8 @@ def test_indices_that_wrap_do_so_as_in_numpy():
         ("erf", "float32", np.vectorize(math.erf), 2),
         ("sin", "float32", np.sin, 1),
         ("cos", "float32", np.cos, 1),
+        ("tan", "float32", np.tan, 3),
+        *[(name, "float32", getattr(np, name), 1) for name in ("sinh", "cosh", "asinh", "acosh", "atanh", "log1p")],
         ("sigmoid", "float32", lambda x: 1 / (1 + np.exp(-x)), 4),
         ("exp", "float64", np.exp, 2),
         ("log", "float64", np.log, 2),
