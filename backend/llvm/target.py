@@ -89,6 +89,7 @@ def _optimize(module: Any, machine: Any, effort: Effort) -> None:
         passes = builder.getModulePassManager() if effort.optimizes_loops else llvm.create_new_module_pass_manager()
         with passes:
             passes.add_sroa_pass()
+            passes.add_sccp_pass()
             passes.add_simplify_cfg_pass()
             passes.run(module, builder)
 

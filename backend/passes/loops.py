@@ -129,6 +129,12 @@ class _Scheduler:
         chain = self.chain(loop, survey)
         if survey.has_effects or not chain or not survey.written:
             return None
+        if (
+            len(survey.counters) == len(chain)
+            and survey.is_independent(chain[-1])
+            and (parted := self.parted(chain, survey))
+        ):
+            return self.nest(parted, repeats, may_thread)
         free = [each for each in chain if survey.is_independent(each)]
         if not free:
             joined = self.joined(chain, chain[-1].body, survey)
@@ -183,6 +189,24 @@ class _Scheduler:
             chain.append(loop)
             loop = loop.body[0] if len(loop.body) == 1 else None
         return chain
+
+    def parted(self, chain: list[ir.For], survey: Survey) -> ir.For | None:
+        """The nest with its last loop as two, if its accesses are uneven only because they divide its counter."""
+        *outer, loop = chain
+        if not is_constant(loop.min, 0) or not isinstance(loop.extent, ir.IntImm) or not survey.fits_in_lanes:
+            return None
+        indices = [access.node.indices for access in survey.accesses if survey.stride(access, loop.var) is None]
+        divisions = [item for item in ir.walk(indices) if isinstance(item, ir.FloorDiv | ir.FloorMod)]
+        count = loop.extent.value
+        sizes = [it.b.value for it in divisions if isinstance(it.b, ir.IntImm) and it.a is loop.var]
+        size = min([size for size in sizes if 1 < size < count and count % size == 0], default=0)
+        if not size:
+            return None
+        high, low = [ir.Var(f"{loop.var.name}_{digit}", loop.var.ty) for digit in ("high", "low")]
+        loops = [loop.replace(var=var, extent=ir.IntImm(n, var.ty)) for var, n in ((high, count // size), (low, size))]
+        if loop.var in self.asked_parallel:
+            self.asked_parallel.add(high)
+        return nested([*outer, *loops], ir.substitute(loop.body, {loop.var: high * size + low}))[0]  # type: ignore[return-value]
 
     def joined(self, loops: list[ir.For], body: ir.Body, survey: Survey) -> ir.For | None:
         """The nest with its last two loops as one, if the last is too short for vectors and memory runs on past it."""

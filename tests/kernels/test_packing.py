@@ -77,6 +77,8 @@ def test_random_copies_agree_with_optimisation_on_and_off(has_masks, monkeypatch
         ((300, 203), (203, 300), "j, i", lambda x: x.T),
         ((3, 1001), (1001, 3), "j, i", lambda x: x.T),
         ((1001, 4), (1001, 3), "i, 3 - j", lambda x: x[:, :0:-1]),
+        ((40, 100), (40, 200), "i, j // 2", lambda x: x.repeat(2, 1)),
+        ((400, 3), (400, 15), "i, j % 3", lambda x: np.tile(x, 5)),
         ((40, 500), (40, 100), "i, j * 5", lambda x: x[:, ::5]),
     ],
 )
