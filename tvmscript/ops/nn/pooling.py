@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import gcd
 from typing import Any
 
 from tvmscript import nodes as ir
@@ -101,7 +102,9 @@ def _lower_pool(
         placed, total = dict(zip(spatial, along)), data
         # Windows that overlap go axis by axis, which costs the sum of their sides and not the product.
         overlap = any(slide.window > slide.stride for slide in along)
-        for some in [{axis: slide} for axis, slide in placed.items()] if overlap else [placed]:
+        # Small ones that skip positions save too little by it, unless it also spares them strided loads.
+        is_sparse = data.ndim - 1 not in spatial and all(slide.stride > 1 and slide.window <= 3 for slide in along)
+        for some in [{axis: slide} for axis, slide in placed.items()] if overlap and not is_sparse else [placed]:
             total = _combined(combine, total, some, ceil_mode)
         if combine is ir.Max:
             return total
@@ -118,31 +121,44 @@ def _lower_pool(
     return _in_layout(data, SPATIAL_AXES[len(along)], layout, out_layout, pool)
 
 
+def _adaptive_window(position: ir.Expr, size: ir.Expr, count: int) -> tuple[ir.Expr, ir.Expr]:
+    """The start and length of window `i` of `n`: from `i / n` of the axis to `(i + 1) / n`, rounded outwards."""
+    if is_multiple(size, count):
+        return position * (length := simplify(size // count)), length
+    return position * size // count, (position * size % count + size + (count - 1)) // count
+
+
+def _adaptive_sums(data: Array, counts: Mapping[int, int]) -> Array:
+    def longest(size: ir.Expr, count: int) -> ir.Expr:
+        common = count if is_multiple(size, count) else gcd(getattr(size, "value", 1), count)
+        return simplify(size // count if common == count else (size + (2 * count - common - 1)) // count)
+
+    def term(at: Sequence[ir.Expr], offsets: Sequence[ir.Expr]) -> ir.Expr:
+        windows = [_adaptive_window(at[axis], data.shape[axis], count) for axis, count in counts.items()]
+        value = data[replaced(at, counts, [start + offset for (start, _), offset in zip(windows, offsets)])]
+        inside = [offset < n for (_, n), offset, most in zip(windows, offsets, extents) if not ir.same(n, most)]
+        return if_then_else(all_of(inside), value, like(0, value))
+
+    extents = [longest(data.shape[axis], count) for axis, count in counts.items()]
+    return reduced(ir.Add, replaced(data.shape, counts, counts.values()), extents, term, "pool")
+
+
 def _adaptive_mean(output_size: Sequence[int] | None, data: Array, spatial: list[int]) -> Array:
-    """Window `i` of `n` reaches from `i / n` of the axis to `(i + 1) / n`, rounded outwards."""
     if output_size is None:
         return data
     require_positive("output_size", *output_size)
-    sizes = [data.shape[axis] for axis in spatial]
-    is_even = list(map(is_multiple, sizes, output_size))
-    window = [simplify(size // n if even else size // n + 2) for size, n, even in zip(sizes, output_size, is_even)]
+    counts, total = dict(zip(spatial, output_size)), data
+    is_even = all(is_multiple(data.shape[axis], count) for axis, count in counts.items())
+    for some in [counts] if is_even else [{axis: count} for axis, count in counts.items()]:
+        total = _adaptive_sums(total, some)
 
-    def bounds(at: Sequence[ir.Expr]) -> list[tuple[ir.Expr, ir.Expr]]:
-        """The start and the length of the window along each axis."""
-        return [
-            (at[axis] * most, most)
-            if even
-            else (start := at[axis] * size // n, (at[axis] * size + size - 1) // n + 1 - start)
-            for axis, size, n, most, even in zip(spatial, sizes, output_size, window, is_even)
-        ]
+    def area(*at: ir.Expr) -> ir.Expr:
+        return product([_adaptive_window(i, data.shape[axis], counts[axis])[1] for axis, i in zip(spatial, at)])
 
-    def term(at: Sequence[ir.Expr], offsets: Sequence[ir.Expr]) -> ir.Expr:
-        value = data[replaced(at, spatial, [start + offset for (start, _), offset in zip(bounds(at), offsets)])]
-        inside = [offset < length for (_, length), offset, even in zip(bounds(at), offsets, is_even) if not even]
-        return if_then_else(all_of(inside), value, like(0, value))
-
-    total = reduced(ir.Add, replaced(data.shape, spatial, output_size), window, term, "pool")
-    return Array(total.shape, lambda *at: binary(ir.Div, total[at], product([length for _, length in bounds(at)])))
+    areas = Array(output_size, area)
+    if not is_even:
+        areas = stored(areas, "counts", data.ty if data.ty.kind == "float" else None)
+    return Array(total.shape, lambda *at: binary(ir.Div, total[at], areas[[at[axis] for axis in spatial]]))
 
 
 def _define_pool(name: str, rank: int, combine: type[ir.Binary], doc: str, counts_padding: bool = False) -> None:
