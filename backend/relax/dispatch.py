@@ -50,6 +50,8 @@ def _suits_kernel(left: ir.TensorType, right: ir.TensorType) -> bool:
     match left.dims, right.dims:
         case (*_, ir.IntImm()), (ir.IntImm(rows), ir.IntImm(columns)):
             return rows * columns <= MAX_KERNEL_MATRIX and (columns >= 8 or rows <= 256)
+        case (*_, ir.IntImm(rows), ir.IntImm(columns)), (ir.IntImm(),):
+            return rows * columns <= MAX_KERNEL_MATRIX
     return False
 
 

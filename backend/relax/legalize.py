@@ -22,8 +22,9 @@ from tvmscript.backend.relax.lowerings import Chain, Lowered, lower
 from tvmscript.backend.structural import StructuralDict
 from tvmscript.errors import Mistake, ScriptError
 from tvmscript.ops import find_operator
-from tvmscript.ops.relations import kernel_type
+from tvmscript.ops.relations import dims_of, kernel_type
 from tvmscript.ops.runtime.calls import outputs_of
+from tvmscript.symbolic import provably_equal
 
 # Longer chains save little more memory traffic, and are less often shared.
 MAX_FUSED_CALLS = 16
@@ -43,6 +44,11 @@ def _can_lower(value: Any) -> bool:
     if not operator or not operator.lower or not is_known(ir.TupleType((value.ty, *[arg.ty for arg in value.args]))):
         return False
     return all(isinstance(local_type(output), ir.TensorType) for output in outputs_of(value.ty))
+
+
+def _has_inferred_extents(binding: Binding) -> bool:
+    annotated, inferred = [dims_of(local_type(item.ty)) for item in (binding.var, binding.value)]
+    return annotated is not None and inferred is not None and all(map(provably_equal, annotated, inferred))
 
 
 def _is_permuted_factor(chain: Sequence[Binding], user: Binding) -> bool:
@@ -79,7 +85,9 @@ class _Legalizer:
                 if pays and len(members) + len(chains[var]) <= MAX_FUSED_CALLS:
                     members[:0] = chains[var]
                     fused.add(var)
-            if isinstance(binding, ir.VarBinding) and uses[binding.var] == 1 and lowered.is_inlinable:
+            # A user was lowered for the annotated extents, and might decline those that were inferred.
+            is_plain = isinstance(binding, ir.VarBinding) and _has_inferred_extents(binding)
+            if is_plain and uses[binding.var] == 1 and lowered.is_inlinable:
                 fusable.add(binding.var)
         bindings: list[Binding] = []
         cls = ir.DataflowVar if isinstance(block, ir.DataflowBlock) else ir.Var

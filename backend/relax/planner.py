@@ -23,6 +23,9 @@ from tvmscript.ops.relations import contains, contradicts, dims_of
 if TYPE_CHECKING:
     from tvmscript.backend.relax.machine import Machine
 
+# Operators that only move elements raise none of NumPy's warnings, which take time to switch off.
+_WITHOUT_ARITHMETIC = ("tensor.manipulate", "tensor.slicing", "tensor.joining", "nn.rearrange")
+
 
 def _wrong_count(function: ir.Function, count: int) -> NoReturn:
     names = ", ".join([param.name for param in function.params])
@@ -221,8 +224,9 @@ class Planner:
             reason = "needs several devices" if name.startswith(("ccl.", "dist.")) else "has no implementation"
             raise Mistake(f"R.{name} cannot run: it {reason}")
         self.routine.place = self.routine.place._replace(operator=f"R.{name}")
-        self.machine.uses_numpy = True
-        computes = not operator.rule.__module__.startswith("tvmscript.ops.runtime.")
+        family = operator.rule.__module__.removeprefix("tvmscript.ops.")
+        self.machine.uses_numpy |= family not in _WITHOUT_ARITHMETIC
+        computes = not family.startswith("runtime.")
         is_settled = all(is_known(arg.ty) for arg in args) and (not operator.lower or is_known(call.ty))
         if operator.library and (is_settled or not computes or self.machine.is_specialized):
             result = self._library(operator, call, may_share=not computes or self.machine.is_immutable)

@@ -440,3 +440,28 @@ def test_a_slice_of_a_short_tensor_is_empty(lines, expected):
     for size in range(7):
         x = np.arange(size, dtype="float32")
         np.testing.assert_allclose(main(x), expected(x[2:-2]), rtol=1e-6, strict=True)
+
+
+def test_a_result_annotated_with_other_extents_is_not_fused():
+    params = 'x: R.Tensor(("n", "m"), "float32"), v: R.Tensor((3,), "float32")'
+    main = main_of(function(params, 'y: R.Tensor((2, 3), "float32") = R.negative(x)', "return R.matmul(y, v)"))
+    assert main(np.ones((2, 3), "float32"), floats(1, 2, 3)).tolist() == [-6, -6]
+
+
+@pytest.mark.parametrize(("axis", "kernels"), [(0, ["exp"]), (1, ["strided_slice_exp"])])
+def test_a_slice_is_a_view_if_it_is_one_run_and_else_is_fused(axis, kernels):
+    script = function('x: R.Tensor((99, 99), "float32")', f"return R.exp(R.strided_slice(x, [{axis}], [1], [-1]))")
+    assert kernels_in(module(script)) == kernels
+    x = kernel_scripts.random(99, 99)
+    np.testing.assert_allclose(main_of(script)(x), np.exp(x.take(range(1, 98), axis)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_a_reduction_writes_straight_into_its_result(keepdims):
+    script = module(function('x: R.Tensor((5, 3), "float32")', f"return R.max(x, [1], {keepdims})"))
+    blocks = [item.name for item in ir.walk(Pipeline()(script, "legalize")["max"]) if isinstance(item, ir.Block)]
+    assert blocks == ["root", "max"]
+
+
+def test_an_empty_tensor_with_a_symbolic_extent_can_be_flattened():
+    assert main_of(function('x: R.Tensor(("n", 0), "float32")', "return R.cumsum(x)"))(np.ones((3, 0), "f")).size == 0

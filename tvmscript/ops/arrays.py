@@ -10,6 +10,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.nodes.arithmetic import binary, cast, constant, if_then_else
 from tvmscript.ops.kernels import Array
+from tvmscript.ops.shapes import product
 from tvmscript.ops.values import as_size
 from tvmscript.symbolic import simplify
 
@@ -33,8 +34,9 @@ def wide(np: Any, array: Any) -> Any:
 
 
 def static_count(sizes: Iterable[ir.Expr]) -> float:
-    """The product of some extents; infinite if one is symbolic."""
-    return math.prod([size.value if isinstance(size, ir.IntImm) else math.inf for size in sizes])
+    """The product of some extents; infinite if one is symbolic and none is 0."""
+    factors = [size.value if isinstance(size, ir.IntImm) else math.inf for size in sizes]
+    return math.prod(factors) if all(factors) else 0
 
 
 def all_of(conditions: Iterable[ir.Expr]) -> ir.Expr:
@@ -49,6 +51,13 @@ def replaced(items: Sequence[Any], axes: Iterable[int], values: Iterable[Any]) -
     """Indices or extents, with `values` at `axes`."""
     changes = dict(zip(axes, values))
     return [changes.get(axis, item) for axis, item in enumerate(items)]
+
+
+def flattened(x: Array) -> Array:
+    def element(index: ir.Expr) -> ir.Expr:
+        return x[[index // product(x.shape[axis + 1 :]) % x.shape[axis] for axis in range(x.ndim)]]
+
+    return Array([product(x.shape)], element if static_count(x.shape) else lambda index: constant(0, x.ty))
 
 
 def padded(array: Array, margins: Mapping[int, tuple[Any, Any]], fill: ir.Expr) -> Array:

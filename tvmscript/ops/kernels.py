@@ -199,6 +199,27 @@ def like(number: float, other: ir.Expr) -> ir.Expr:
     return constant(number, other.ty)
 
 
+def _without_copy(array: Array) -> Array:
+    """`array` computed straight into its own memory, if it only gives a stage more axes of extent 1."""
+    at: list[Any] = [ir.Var("i", ir.INT64) for _ in array.shape]
+    load: Any = array[at]
+    stage = load.buffer.stage if isinstance(load, ir.BufferLoad) else None  # type: ignore[attr-defined]
+    if not stage or not stage.fill or isinstance(array, Stored):
+        return array
+    kept = [axis for axis in range(array.ndim) if at[axis] in load.indices or not is_constant(array.shape[axis], 1)]
+    if load.indices != tuple([at[a] for a in kept]) or not ir.same(stage.shape, tuple([array.shape[a] for a in kept])):
+        return array
+
+    def moved(buffer: ir.Buffer, item: Any) -> Any:
+        if not isinstance(item, ir.BufferLoad | ir.BufferStore) or item.buffer is not stage.buffer:
+            return None
+        places = dict(zip(kept, item.indices))
+        return item.replace(buffer=buffer, indices=tuple([places.get(axis, ZERO) for axis in range(array.ndim)]))
+
+    name = stage.buffer.name
+    return Stored(array.shape, load.ty, name, lambda to: ir.rewrite(stage.fill(stage.buffer), partial(moved, to)))
+
+
 def build_kernel(
     inputs: Sequence[ir.Var | Stored], results: Sequence[Array], types: Sequence[ir.PrimType]
 ) -> ir.PrimFunc:
@@ -207,6 +228,7 @@ def build_kernel(
 
     outputs: list[Stored] = []
     for result, ty in zip(results, types):
+        result = _without_copy(result) if len(results) == 1 and result.ty is ty else result
         is_fresh = isinstance(result, Stored) and result.fill and result.ty is ty and result not in outputs
         outputs.append(result if is_fresh else stored(result, "out", ty))  # type: ignore[arg-type]
     stages: dict[Stored, ir.Body] = {}

@@ -6,10 +6,10 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import binary, cast, constant
-from tvmscript.ops.arrays import clamped, padded
+from tvmscript.nodes.arithmetic import binary, cast, constant, if_then_else
+from tvmscript.ops.arrays import all_of, clamped, padded
 from tvmscript.ops.checks import require_choice, require_least_rank, require_multiple, require_positive
-from tvmscript.ops.kernels import Array, stored
+from tvmscript.ops.kernels import Array
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Float, Int, Ints, Tensor, Text
 from tvmscript.ops.shapes import checked_rank, is_multiple, product, shaped
@@ -45,16 +45,19 @@ def _pad(out: Any, data: Array, pad_width: Sequence[int], pad_mode: str, pad_val
     if pad_mode == "constant":
         return padded(data, dict(enumerate(margins)), cast(constant(pad_value, ir.prim_type("float64")), data.ty))
 
-    def source(size: ir.Expr, margin: tuple[int, int]) -> Callable[[ir.Expr], ir.Expr]:
-        if not any(margin):
-            return lambda index: index
-        table = stored(Array([size + sum(margin)], lambda i: _SOURCE_INDEX[pad_mode](i - margin[0], size)), "sources")
+    def source(index: ir.Expr, size: ir.Expr, margin: tuple[int, int]) -> ir.Expr:
         # Clamping changes nothing, but shows the index to be in range.
-        return lambda index: clamped(table[index], 0, size - 1)
+        return clamped(_SOURCE_INDEX[pad_mode](index - margin[0], size), 0, size - 1) if any(margin) else index
 
-    shape = [size + sum(margin) for size, margin in zip(data.shape, margins)]
-    sources = list(map(source, data.shape, margins))
-    return Array(shape, lambda *indices: data[[find(index) for find, index in zip(sources, indices)]])
+    def element(*indices: ir.Expr) -> ir.Expr:
+        found = list(map(source, indices, data.shape, margins))
+        if not margins or not any(margins[-1]):
+            return data[found]
+        # Within a row, elements lie side by side and need not be gathered.
+        column = indices[-1] - margins[-1][0]
+        return if_then_else(all_of([column >= 0, column < data.shape[-1]]), data[[*found[:-1], column]], data[found])
+
+    return Array(out.shape, element)
 
 
 @operator("nn.pixel_shuffle")

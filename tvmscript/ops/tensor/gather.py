@@ -11,7 +11,7 @@ from tvmscript.ops.kernels import Array, in_memory
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Int, OptionalInt, Tensor, TensorOrScalar, Tensors, Text
 from tvmscript.ops.shapes import axis_of, broadcast_type, common_rank, distinct_axes, shaped
-from tvmscript.ops.tensor.indices import in_range, require_leading_indices, require_reach
+from tvmscript.ops.tensor.indices import counted_from_end, in_range, require_leading_indices, require_reach
 from tvmscript.ops.values import as_size
 
 
@@ -31,12 +31,12 @@ def take(x: Tensor, indices: TensorOrScalar, axis: OptionalInt = None, mode: Tex
 
 
 @take.lowering
-def _take_elements(out: Any, x: Array, indices: Array | ir.Expr, axis: int | None, mode: str) -> Any:
-    """NumPy is as fast where it can copy whole rows."""
-    if mode != "fast" or not isinstance(indices, Array) or (axis or 0) % x.ndim != x.ndim - 1:
+def _lower_take(out: Any, x: Array, indices: Array | ir.Expr, axis: int | None, mode: str) -> Any:
+    if mode != "fast" or not isinstance(indices, Array):
         return NotImplemented
-    source, last = in_memory(x), x.ndim - 1
-    return Array(out.shape, lambda *at: source[(*at[:last], indices[at[last:]])])
+    source, first = in_memory(x), (axis or 0) % x.ndim
+    end = first + indices.ndim
+    return Array(out.shape, lambda *at: source[(*at[:first], indices[at[first:end]], *at[end:])])
 
 
 @take.in_library
@@ -84,10 +84,12 @@ def gather_nd(data: Tensor, indices: Tensor, batch_dims: Int = 0) -> ir.Type:
     return shaped(data, shape, indices.ndim - 1 + data.ndim - used)
 
 
-@gather_nd.in_library
-def _gather_nd(np: Any, data: Any, indices: Any, batch_dims: int) -> Any:
-    places = [*np.indices(indices.shape[:-1], sparse=True)[:batch_dims], *np.moveaxis(indices, -1, 0)]
-    return data[tuple([in_range(place, data, axis) for axis, place in enumerate(places)])]
+@gather_nd.lowering
+def _gather_nd(out: Any, data: Array, indices: Any, batch_dims: int) -> Array:
+    source, rank, parts = in_memory(data), indices.ndim - 1, range(indices.shape[-1].value)
+    return Array(
+        out.shape, lambda *at: source[(*at[:batch_dims], *[indices[(*at[:rank], n)] for n in parts], *at[rank:])]
+    )
 
 
 @operator("index_tensor")
@@ -100,9 +102,15 @@ def index_tensor(data: Tensor, indices: Tensors) -> ir.Type:
     return shaped(data, data.dims and picks + data.dims[len(indices) :], len(picks) + data.ndim - len(indices))
 
 
-@index_tensor.in_library
-def _index_tensor(np: Any, data: Any, indices: Sequence[Any]) -> Any:
-    return data[tuple([in_range(index, data, axis, from_end=True) for axis, index in enumerate(indices)])]
+@index_tensor.lowering
+def _index_tensor(out: Any, data: Array, indices: Sequence[Array]) -> Array:
+    source, rank = in_memory(data), out.ndim - data.ndim + len(indices)
+
+    def element(*at: ir.Expr) -> ir.Expr:
+        places = [counted_from_end(index.broadcast(at[:rank]), size) for index, size in zip(indices, data.shape)]
+        return source[(*places, *at[rank:])]
+
+    return Array(out.shape, element)
 
 
 @operator("reverse_sequence")

@@ -6,6 +6,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
 from tvmscript.ops.checks import require_integers
+from tvmscript.ops.values import as_size
 
 
 def require_leading_indices(data: ir.TensorType, indices: Sequence[ir.TensorType]) -> None:
@@ -20,6 +21,12 @@ def require_reach(data: ir.TensorType, count: int) -> None:
     """That `data` has the `count` axes to which coordinates reach."""
     if count > data.ndim:
         raise Mistake(f"the indices reach {count} dimensions, but `data` has {data.ndim}")
+
+
+def counted_from_end(index: ir.Expr, extent: ir.Expr) -> ir.Expr:
+    """The place that a negative index names. One that is out of range stays as it is, for the error to show."""
+    wide = as_size(index)
+    return ir.Select(ir.And(wide < 0, wide >= -extent), wide + extent, wide) if index.ty.kind == "int" else wide
 
 
 def in_range(indices: Any, data: Any, axis: int, from_end: bool = False) -> Any:

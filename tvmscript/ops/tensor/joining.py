@@ -1,12 +1,15 @@
 """Operators that make a larger tensor from several, or from copies of one."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from math import inf
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.limits import MAX_EXPRESSION_DEPTH
-from tvmscript.ops.arrays import replaced
+from tvmscript.nodes.arithmetic import if_then_else
+from tvmscript.ops.arrays import flattened, replaced, static_count
 from tvmscript.ops.checks import require_choice, require_rank
 from tvmscript.ops.kernels import Array
 from tvmscript.ops.operator import operator
@@ -30,6 +33,7 @@ from tvmscript.symbolic import provably_different, provably_equal, simplify
 
 _MOST_TERMS = MAX_EXPRESSION_DEPTH // 2
 """In the sum that is a joined extent, which must stay shallow enough to be read back."""
+_MOST_IN_KERNEL = 8
 
 
 def _matching_shapes(tensors: Sequence[ir.TensorType], free_axis: int | None) -> list[Dims] | None:
@@ -67,6 +71,22 @@ def concat(tensors: Tensors, axis: OptionalInt = 0) -> ir.Type:
     return ir.TensorType(shape, common_dtype(*tensors), rank, agreed_vdevice(*tensors))
 
 
+def _joined(shape: Dims, tensors: Sequence[Array], axis: int) -> Any:
+    """Each element costs a test for each tensor, so NumPy copies where there are many."""
+    if len(tensors) > _MOST_IN_KERNEL:
+        return NotImplemented
+    starts = [ZERO, *accumulate([tensor.shape[axis] for tensor in tensors])]
+
+    def element(*at: ir.Expr) -> ir.Expr:
+        *others, value = [tensor[replaced(at, [axis], [at[axis] - start])] for tensor, start in zip(tensors, starts)]
+        for other, end in reversed(list(zip(others, starts[1:]))):
+            value = if_then_else(at[axis] < end, other, value)
+        return value
+
+    return Array(shape, element)
+
+
+concat.lowering(lambda out, tensors, axis: _joined(out.shape, tensors, (axis or 0) % out.ndim))
 concat.in_library(lambda np, tensors, axis: np.concatenate(tensors, axis))
 
 
@@ -80,6 +100,13 @@ def stack(tensors: Tensors, axis: OptionalInt = 0) -> ir.Type:
         if shapes := _matching_shapes(tensors, None):
             shape = (*shapes[0][:at], as_size(len(tensors)), *shapes[0][at:])
     return ir.TensorType(shape, common_dtype(*tensors), rank, agreed_vdevice(*tensors))
+
+
+@stack.lowering
+def _stack(out: Any, tensors: Sequence[Array], axis: int | None) -> Any:
+    new = (axis or 0) % out.ndim
+    layer = replaced(out.shape, [new], [1])
+    return _joined(out.shape, [Array(layer, lambda *at, x=x: x[at[:new] + at[new + 1 :]]) for x in tensors], new)
 
 
 stack.in_library(lambda np, tensors, axis: np.stack(tensors, axis or 0))
@@ -109,8 +136,10 @@ def repeat(data: Tensor, repeats: Int, axis: OptionalInt = None) -> ir.Type:
 
 @repeat.lowering
 def _repeat(out: Any, data: Array, repeats: int, axis: int | None) -> Any:
-    if axis is None or not repeats:
+    if not repeats or (axis is None and static_count(data.shape) == inf):
         return NotImplemented
+    if axis is None:
+        data, axis = flattened(data), 0
     return Array(out.shape, lambda *at: data[replaced(at, [axis % data.ndim], [at[axis] // repeats])])
 
 
@@ -129,6 +158,13 @@ def tile(data: Tensor, repeats: Ints) -> ir.Type:
     return shaped(data, [*sizes[:kept], *map(_repeated, sizes[kept:], repeats)], rank)
 
 
+@tile.lowering
+def _tile(out: Any, data: Array, repeats: Sequence[int]) -> Any:
+    if not 0 < static_count(out.shape) < inf:
+        return NotImplemented
+    return Array(out.shape, lambda *at: data[[i % size for i, size in zip(at[out.ndim - data.ndim :], data.shape)]])
+
+
 tile.in_library(lambda np, data, repeats: np.tile(data, repeats))
 
 
@@ -144,6 +180,9 @@ def meshgrid(tensors: Tensors, indexing: Text = "ij") -> ir.Type:
     return ir.TupleType((grid,) * len(tensors))
 
 
-@meshgrid.in_library
-def _meshgrid(np: Any, tensors: Sequence[Any], indexing: str) -> Any:
-    return tuple(np.meshgrid(*tensors, indexing=indexing))
+@meshgrid.lowering
+def _meshgrid(out: Any, tensors: Sequence[Array], indexing: str) -> tuple[Array, ...]:
+    axes = list(range(len(tensors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    return tuple([Array(out.fields[0].shape, lambda *at, x=x, a=a: x[at[a]]) for x, a in zip(tensors, axes)])

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.nodes.arithmetic import cast
+from tvmscript.ops.arrays import static_count, widened
 from tvmscript.ops.checks import require_rank
 from tvmscript.ops.kernels import Array, reduced
 from tvmscript.ops.operator import operator, shorthand
@@ -15,7 +17,10 @@ from tvmscript.ops.placement import AxisMaps
 from tvmscript.ops.shapes import agreed_vdevice, broadcast, checked_rank, common_dtype, shown, written
 from tvmscript.ops.tensor.elementwise import add
 from tvmscript.ops.tensor.manipulate import permute_dims
+from tvmscript.ops.tensor.reductions import LONG_SUM
 from tvmscript.symbolic import provably_different, provably_equal
+
+_MOST_KERNEL_PRODUCTS = 1 << 24
 
 
 @operator("matmul")
@@ -135,6 +140,29 @@ def einsum(operands: Tensors, subscripts: Text) -> ir.Type:
     shape = tuple([size for part in parts for size in part or ()]) if is_known else None
     rank = len(output) if "." not in output else -1 if -1 in spare_ranks else len(output) - 1 + max(spare_ranks)
     return ir.TensorType(shape, common_dtype(*operands), checked_rank(rank), agreed_vdevice(*operands))
+
+
+@einsum.lowering
+def _lower_einsum(out: Any, operands: Sequence[Array], subscripts: str) -> Any:
+    """NumPy is left the products that read each element many times, which it may hand to BLAS."""
+    terms, output = _terms(subscripts, len(operands))
+    labelled = [pair for term, x in zip(terms, operands) for pair in zip(term, x.shape)]
+    extents, output = dict(labelled), output.replace(".", "")
+    if "..." in subscripts or out.dtype == "bool" or not all(provably_equal(extents[a], n) for a, n in labelled):
+        return NotImplemented
+    summed = [label for label in extents if label not in output]
+    is_product = summed and all(len({*term}) < len(extents) for term in terms)
+    if is_product and static_count(extents.values()) > _MOST_KERNEL_PRODUCTS:
+        return NotImplemented
+
+    def term(at: Sequence[ir.Expr], inner: Sequence[ir.Expr] = ()) -> ir.Expr:
+        places = dict(zip([*output, *summed], [*at, *inner]))
+        return reduce(ir.Mul, [widened(x)[[places[a] for a in labels]] for labels, x in zip(terms, operands)])
+
+    if not summed:
+        return Array(out.shape, lambda *at: term(at))
+    sizes = [extents[label] for label in summed]
+    return NotImplemented if static_count(sizes) > LONG_SUM else reduced(ir.Add, out.shape, sizes, term, "einsum")
 
 
 @einsum.in_library

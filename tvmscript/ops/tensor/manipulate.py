@@ -132,7 +132,12 @@ def expand_dims(x: Tensor, axis: Ints) -> ir.Type:
     return shaped(x, None if x.dims is None else [ONE if place in new else next(old) for place in range(rank)], rank)
 
 
-expand_dims.in_library(lambda np, x, axis: np.expand_dims(x, axis))
+@expand_dims.in_library
+def _expand_dims(np: Any, x: Any, axis: Sequence[int]) -> Any:
+    index: list[Any] = [slice(None)] * (x.ndim + len(axis))
+    for place in axis:
+        index[place] = None
+    return x[(*index, ...)]
 
 
 @operator("squeeze")

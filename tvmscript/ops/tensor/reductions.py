@@ -6,8 +6,8 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import cast, constant, is_constant
-from tvmscript.ops.arrays import converted, static_count, widened
+from tvmscript.nodes.arithmetic import cast, is_constant
+from tvmscript.ops.arrays import converted, flattened, static_count, widened
 from tvmscript.ops.kernels import Array, math, pointwise, reduced_over, scanned, stored
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Flag, OptionalDType, OptionalInt, OptionalInts, Shape, Tensor
@@ -20,7 +20,7 @@ Reducer = Callable[[Array, Sequence[int]], Array]
 """Combines an array along some axes, which stay with extent 1."""
 
 # Past this many terms, the rounding errors of a running float32 sum begin to show.
-_LONG_SUM = 4096
+LONG_SUM = 4096
 
 
 def _axes(axis: Sequence[int] | None, ndim: int) -> Sequence[int]:
@@ -45,7 +45,7 @@ def _kept_axes(out: ir.TensorType, x: ir.TensorType, axis: Sequence[int] | None,
 def _sum(x: Array, axes: Sequence[int]) -> Array:
     if x.ty is ir.BOOL:
         return reduced_over(ir.Or, x, axes, "any")
-    is_long = x.ty.kind == "float" and static_count([x.shape[at] for at in axes]) > _LONG_SUM
+    is_long = x.ty.kind == "float" and static_count([x.shape[at] for at in axes]) > LONG_SUM
     return reduced_over(ir.Add, converted(x, ir.prim_type("float64")) if is_long else widened(x), axes, "sum")
 
 
@@ -133,17 +133,8 @@ def _scan_type(data: Tensor, axis: OptionalInt = None, dtype: OptionalDType = No
     return data.replace(dtype=dtype or data.dtype)
 
 
-def _flattened(x: Array) -> Array:
-    def element(index: ir.Expr) -> ir.Expr:
-        return x[[index // product(x.shape[axis + 1 :]) % x.shape[axis] for axis in range(x.ndim)]]
-
-    return Array([product(x.shape)], element if static_count(x.shape) else lambda index: constant(0, x.ty))
-
-
 def _scan(combine: type[ir.Binary], out: Any, data: Array, axis: int | None, dtype: str | None, lags: bool) -> Array:
-    terms = widened(
-        converted(data if axis is not None or data.ndim == 1 else _flattened(data), ir.prim_type(out.dtype))
-    )
+    terms = widened(converted(data if axis is not None or data.ndim == 1 else flattened(data), ir.prim_type(out.dtype)))
     along = (axis or 0) % terms.ndim
     if terms.ty is ir.BOOL:
         combine = ir.Or if combine is ir.Add else ir.And

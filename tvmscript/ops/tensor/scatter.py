@@ -12,8 +12,7 @@ from tvmscript.ops.kernels import Array, pointwise, updated
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Flag, Int, Tensor, Tensors, Text
 from tvmscript.ops.shapes import axis_of, common_rank, shaped
-from tvmscript.ops.tensor.indices import in_range, require_leading_indices, require_reach
-from tvmscript.ops.values import as_size
+from tvmscript.ops.tensor.indices import counted_from_end, in_range, require_leading_indices, require_reach
 
 _COMBINERS: dict[str, Callable[[ir.Expr, ir.Expr], ir.Expr]] = {
     **{"add": ir.Add, "mul": ir.Mul, "min": ir.Min, "max": ir.Max, "mean": ir.Add},
@@ -42,12 +41,6 @@ def _changed(data: Array, kinds: str, updates: Array, place_of: Callable[..., Se
     return pointwise(data.shape, partial(binary, ir.Div), result, _changed(ones, kinds, steps, place_of, "add"))
 
 
-def _from_end(index: ir.Expr, extent: ir.Expr) -> ir.Expr:
-    """A negative index counted from the end. One that lies outside stays as it is, for the error to show."""
-    index = as_size(index)
-    return ir.Select(ir.And(index < 0, index + extent >= 0), index + extent, index)
-
-
 @operator("scatter_elements")
 def scatter_elements(
     data: Tensor, indices: Tensor, updates: Tensor, axis: Int = 0, reduction: Text = "update"
@@ -65,7 +58,7 @@ def _scatter_elements(out: Any, data: Array, indices: Array, updates: Array, axi
     along = axis % data.ndim
 
     def place_of(*at: ir.Expr) -> Sequence[ir.Expr]:
-        return replaced(at, [along], [_from_end(indices[at], data.shape[along])])
+        return replaced(at, [along], [counted_from_end(indices[at], data.shape[along])])
 
     return _changed(data, "".join(replaced("S" * data.ndim, [along], "O")), updates, place_of, reduction)
 

@@ -1,14 +1,16 @@
 """Operators that take or replace evenly spaced parts of a tensor."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Annotated, Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake, RunError
 from tvmscript.limits import MAX_SEQUENCE_LENGTH
 from tvmscript.nodes.arithmetic import binary, if_then_else, is_constant
-from tvmscript.ops.arrays import replaced
+from tvmscript.ops.arrays import replaced, static_count
 from tvmscript.ops.checks import require_dtype, require_integers, require_positive, require_shape
+from tvmscript.ops.kernels import Array
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Flag, Int, Integer, Operand, Tensor, as_ints, as_tuple
 from tvmscript.ops.relations import dims_of
@@ -81,6 +83,36 @@ def strided_slice(
     ]
     lengths = [ZERO if isinstance(length, ir.IntImm) and length.value < 0 else length for length in lengths]
     return shaped(x, replaced(dims, places, lengths), x.ndim)
+
+
+_LEAST_VIEW = 4096
+_MOST_KERNEL_SECTIONS = 8
+
+
+def _is_view(whole: Dims, part: Dims) -> bool:
+    """Whether a box of a large tensor is one run of memory, which NumPy gives without a copy."""
+    cut = [axis for axis, size in enumerate(part) if not ir.same(size, whole[axis])]
+    return static_count(whole) >= _LEAST_VIEW and static_count(part[: max(cut, default=0)]) == 1
+
+
+def _part(x: Array, shape: Dims, axes: Sequence[int], starts: Sequence[Any], steps: Sequence[Any]) -> Array:
+    return Array(shape, lambda *at: x[replaced(at, axes, [at[a] * k + s for a, s, k in zip(axes, starts, steps)])])
+
+
+@strided_slice.lowering
+def _lower_slice(out: Any, x: Array, axes: Any, begin: Any, end: Any, strides: Any, assume_inbound: bool) -> Any:
+    if assume_inbound or not axes:
+        return NotImplemented
+    steps, stops = strides or [ONE] * len(axes), [stop for stop in end if stop not in x.shape]
+    if not all(isinstance(part, ir.IntImm) for part in (*axes, *begin, *stops, *steps)):
+        return NotImplemented
+    if all(step.value == 1 for step in steps) and _is_view(x.shape, out.shape):
+        return NotImplemented
+    places, steps = [axis.value % x.ndim for axis in axes], [as_size(step) for step in steps]
+    starts = [_clamped(as_size(start), x.shape[at], step) for at, start, step in zip(places, begin, steps)]
+    # Where nothing is taken the start does not matter, so one that counts from the front needs no clamping.
+    starts = [given if given.value >= 0 < step.value else at for given, at, step in zip(begin, starts, steps)]
+    return _part(x, out.shape, places, starts, steps)
 
 
 @strided_slice.in_library
@@ -173,6 +205,17 @@ def split(x: Tensor, indices_or_sections: Cuts, axis: Int = 0) -> ir.Type:
     # Equal sections share a type, which is then simplified and printed once.
     types = {length: shaped(x, replaced(x.dims, [at], [simplify(length, ranges)]), x.ndim) for length in set(lengths)}
     return ir.TupleType(tuple([types[length] for length in lengths]))
+
+
+@split.lowering
+def _lower_split(out: Any, x: Array, cuts: int | Sequence[int], axis: int) -> Any:
+    shapes, at = [field.shape for field in getattr(out, "fields", ())], axis % x.ndim
+    if not 0 < len(shapes) <= _MOST_KERNEL_SECTIONS or _is_view(x.shape, shapes[0]):
+        return NotImplemented
+    starts = [0, *accumulate([shape[at] for shape in shapes])]
+    if not is_constant(x.shape[at], getattr(starts[-1], "value", -1)):
+        return NotImplemented
+    return tuple([_part(x, shape, [at], [start], [1]) for shape, start in zip(shapes, starts)])
 
 
 @split.in_library
