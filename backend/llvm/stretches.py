@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from tvmscript.backend.llvm.values import I1, I32, I64, Builder, Value, Written, integers, lanes_of, literal, vector_of
+from tvmscript.backend.llvm.values import I1, I8, I32, I64, Builder, Value, Written, integers, lanes_of, literal, vector_of
 
 
 class Spread(NamedTuple):
@@ -49,4 +49,7 @@ def _moved_mask(b: Builder, mask: Value, spread: Spread, run: range) -> Value:
     """The places of `run` that an active lane lies at. Lanes that share a place take a shuffle each."""
     users = [[lane for lane, distance in enumerate(spread.distances) if distance == place] for place in run]
     layers = zip_longest(*users, fillvalue=lanes_of(mask))
-    return reduce(b.or_, [b.shuffled(mask, literal(mask.type, 0), integers(I32, picks)) for picks in layers])
+    # LLVM 22 shuffles a vector of bits one bit at a time, and for AVX-512 may leave lanes on that should be off.
+    wide = b.resized(mask, I8, True)
+    moved = reduce(b.or_, [b.shuffled(wide, literal(wide.type, 0), integers(I32, picks)) for picks in layers])
+    return b.icmp_signed("<", moved, literal(moved.type, 0))

@@ -92,6 +92,13 @@ def test_strided_copies_are_vectors_without_gathers(shape, result, index, expect
     np.testing.assert_array_equal(y, expected(x))
 
 
+def test_a_condition_over_many_rows_reads_nothing_past_their_shared_operand():
+    body = "for j, k, r in T.grid(1001, 6, 4):\n    if k % 3 < j:\n        Y[j, 5 - k] += X[r, k]"
+    run = Kernel(function("X: int16[4, 6], Y: int16[1001, 6]", body))
+    run(fenced(np.ones((4, 6), "int16"), at_end=True), y := np.zeros((1001, 6), "int16"))
+    np.testing.assert_array_equal(y[:, ::-1], 4 * (np.arange(6) % 3 < np.arange(1001)[:, None]))
+
+
 def test_a_packed_row_still_names_the_index_that_is_out_of_range():
     run = Kernel(function("X: f32[999, 4], Y: f32[1000, 3]", "for i, j in T.grid(1000, 3):\n    Y[i, j] = X[i, j]"))
     with pytest.raises(RunError, match=r"index \[999, 0\] is out of range for `X`"):
