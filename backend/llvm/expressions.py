@@ -49,6 +49,8 @@ def _binary(e: Emitter, expr: Any) -> Value:
 
 def _compare_indices(e: Emitter, comparison: Any, margin: Terms) -> Value:
     """A comparison that proofs may rely on, so it is made of the same polynomial that they see."""
+    is_packed = any(e.ranges.atoms[atom].operation for atom in atoms_of(margin))
+    e.unit.has_constant_masks |= is_packed and e.ranges.leaves(margin) <= e.first_lanes.keys()
     if comparison in (ir.EQ, ir.NE):
         value = e.index(margin)
         return e.b.icmp_signed(comparison.symbol, value, literal(value.type, 0))

@@ -7,7 +7,19 @@ from functools import reduce
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from tvmscript.backend.llvm.values import I1, I8, I32, I64, Builder, Value, Written, integers, lanes_of, literal, vector_of
+from tvmscript.backend.llvm.values import (
+    I1,
+    I8,
+    I32,
+    I64,
+    Builder,
+    Value,
+    Written,
+    integers,
+    lanes_of,
+    literal,
+    vector_of,
+)
 
 
 class Spread(NamedTuple):

@@ -23,6 +23,8 @@ class Effort(NamedTuple):
     """False for code that runs too briefly to repay it, or is so large that it would take minutes."""
     optimizes_loops: bool = False
     """Whether LLVM's own loop passes run. Only hot loops that are not vectorised need them."""
+    folds_constants: bool = False
+    """Conditions on packed lanes alone are slow unless folded. Elsewhere the pass can make loops slower."""
 
 
 @cache
@@ -89,7 +91,8 @@ def _optimize(module: Any, machine: Any, effort: Effort) -> None:
         passes = builder.getModulePassManager() if effort.optimizes_loops else llvm.create_new_module_pass_manager()
         with passes:
             passes.add_sroa_pass()
-            passes.add_sccp_pass()
+            if effort.folds_constants:
+                passes.add_sccp_pass()
             passes.add_simplify_cfg_pass()
             passes.run(module, builder)
 

@@ -45,6 +45,7 @@ class Unit:
         }
         """The name in the module for each symbol."""
         self.deepest = 0
+        self.has_constant_masks = False
         self._is_hot = False
         self._has_scalar_loops = False
         self._largest_function = self._largest_block = 0
@@ -107,7 +108,8 @@ class Unit:
     def effort(self) -> Effort:
         size = self._largest_function
         is_huge = size > _LARGEST_FUNCTION or self._largest_block > _LARGEST_BLOCK or self.deepest > _DEEPEST_NESTING
-        return Effort(self._is_hot and not is_huge, self._has_scalar_loops and size <= _LARGEST_FOR_LOOP_PASSES)
+        optimizes_loops = self._has_scalar_loops and size <= _LARGEST_FOR_LOOP_PASSES
+        return Effort(self._is_hot and not is_huge, optimizes_loops, self.has_constant_masks)
 
 
 def has_scalar_loops(final: ir.PrimFunc) -> bool:
