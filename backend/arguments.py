@@ -15,7 +15,7 @@ import numpy as np
 from tvmscript import nodes as ir
 from tvmscript.backend.abi import Argument, NumPyArray, is_number, numpy_dtype
 from tvmscript.backend.dlpack import from_dlpack
-from tvmscript.errors import RunError
+from tvmscript.errors import RunError, counted
 from tvmscript.nodes.arithmetic import integer_range
 
 
@@ -66,9 +66,7 @@ class Frame:
         params = signature.params
         if len(values) != len(params):
             names = ", ".join([param.name for param in params])
-            raise RunError(
-                f"`{name}` takes {len(params)} argument{'s' * (len(params) != 1)} ({names}), got {len(values)}"
-            )
+            raise RunError(f"`{name}` takes {counted(len(params), 'argument')} ({names}), got {len(values)}")
         self.signature = signature
         self.slots = (Argument * len(params))()
         self.given: dict[Any, Any] = {}

@@ -63,7 +63,7 @@ def read_statements(source: Source, parser: Parser, start: int = 0, just_one: bo
     suites: list[tuple[int, list[s.Statement]]] = []
     awaiting: s.Statement | None = None
     decorators: list[s.Statement] = []
-    previous = ""
+    previous, suite = "", top
     for indentation, text, span in logical_lines(source, start):
         width = len(indentation)
         if indentation != previous:
@@ -89,6 +89,8 @@ def read_statements(source: Source, parser: Parser, start: int = 0, just_one: bo
                 else "is indented unlike any block around it"
             )
             raise ScriptError.at(span, f"this line {problem}")
+        if decorators and suites[-1][1] is not suite:
+            break
         suite, awaiting = suites[-1][1], None
         line = parser.line(text, span)
         first = line[0]

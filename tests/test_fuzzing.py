@@ -46,6 +46,10 @@ REFUSED = {
     "binding of another type": (KERNEL + "    j = T.int32()\n    T.Bind(0.5, var=j)", "declared int32"),
     "buffer in Relax": (GRAPH + "    return T.Buffer((2,))", "a buffer cannot be used"),
     "buffer in a module": (MODULE + '    I.module_attrs({"a": T.Buffer((2,))})', "cannot mention"),
+    "decorator in a suite of its own": (
+        KERNEL + "    for i in range(2):\n        @g\n    def h(): pass",
+        "a decorator must",
+    ),
     "decorator of itself": (MODULE + "    @T.prim_func(s_tir=M.f)\n    def f():\n        pass", "no member `f`"),
 }
 

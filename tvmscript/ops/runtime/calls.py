@@ -64,7 +64,7 @@ def _spell_with_outputs(call: ir.Call) -> Spelling:
         name = "dist.call_tir"
     keywords = {"out_ty": outputs if len(outputs) != 1 else out}
     keywords |= {key: value for key, value in (call.attrs or {}).items() if value is not None}
-    if name == "call_dps_packed" and isinstance(callee, ir.ExternFunc):
+    if name == "call_dps_packed" and isinstance(callee, ir.ExternFunc) and callee.is_untyped:
         return Spelling(name, (callee.symbol, args), keywords)
     return Spelling(name, (callee, args), keywords)
 
