@@ -10,7 +10,7 @@ from tvmscript.printer import buffers, expressions, modules, relax, statements  
 from tvmscript.printer.docs import StmtDoc
 from tvmscript.printer.docsifier import Frame, IRDocsifier, rule
 from tvmscript.printer.options import make_options
-from tvmscript.printer.rendering import Layout, PlacingRenderer, Renderer
+from tvmscript.printer.rendering import Layout, PlacingRenderer, Range, Renderer
 from tvmscript.releases import printed_as
 
 __all__ = ["Frame", "IRDocsifier", "Layout", "layout", "rule", "script"]
@@ -40,7 +40,20 @@ def layout(node: ir.Node, release: str | None = None, **options: Any) -> Layout:
     """The text of `script`, with the place in it of each access path."""
     with deep_work:
         docsifier, doc = _docsify(node, release, options, True)
-        return PlacingRenderer(docsifier.options.indent_spaces).layout(doc)
+        placed = PlacingRenderer(docsifier.options.indent_spaces).layout(doc)
+    text, ranges = _with_tensors(docsifier, placed.text, list(placed.places.values()))
+    return Layout(text, dict(zip(placed.places, ranges)))
+
+
+def _with_tensors(docsifier: IRDocsifier, text: str, ranges: list[Range]) -> tuple[str, list[Range]]:
+    """The text with the tensors of its metadata section, and where `ranges` of the script below have moved to."""
+    if not docsifier.stored_constants:
+        return text, ranges
+    from tvmscript.metadata import with_tensors
+
+    whole = with_tensors(text, docsifier.stored_constants)
+    shift = len(whole) - len(text)
+    return whole, [(start + shift, end + shift) for start, end in ranges]
 
 
 def script(node: ir.Node, release: str | None = None, **options: Any) -> str:
@@ -57,6 +70,7 @@ def script(node: ir.Node, release: str | None = None, **options: Any) -> str:
             from tvmscript.printer.restyling import restyled
 
             text, underlines = restyled(text, underlines, settings)
+    text, underlines = _with_tensors(docsifier, text, underlines)
     if not underlines and not settings.print_line_numbers:
         return text
     from tvmscript.printer.excerpts import decorate

@@ -9,6 +9,8 @@ from typing import Any
 from tvmscript.nodes import AccessPath
 from tvmscript.printer import docs as D
 
+Range = tuple[int, int]
+"""Where some characters of a text start and end."""
 _TIGHTEST = D.ExprDoc.precedence
 
 
@@ -152,11 +154,11 @@ _COMPOUNDS: dict[type, Callable[[Renderer, Any, str], None]] = {
 class Layout:
     """Rendered text, and the range of characters that each access path became."""
 
-    def __init__(self, text: str, places: dict[AccessPath, tuple[int, int]]) -> None:
+    def __init__(self, text: str, places: dict[AccessPath, Range]) -> None:
         self.text = text
         self.places = places
 
-    def place(self, path: AccessPath | None) -> tuple[int, int]:
+    def place(self, path: AccessPath | None) -> Range:
         """The range of `path`, or of the nearest thing around it that was printed."""
         while path is not None and path not in self.places:
             path = path.parent
@@ -195,7 +197,7 @@ class PlacingRenderer(Renderer):
 
     def layout(self, doc: D.StmtDoc) -> Layout:
         marked = self.render(doc)
-        places: dict[AccessPath, tuple[int, int]] = {}
+        places: dict[AccessPath, Range] = {}
         opened: list[tuple[D.Doc, int]] = []
         removed = 0
         for mark in self._MARKS.finditer(marked):

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from tvmscript.printer.docs import PRECEDENCES
 from tvmscript.printer.options import Options
-
-Range = tuple[int, int]
+from tvmscript.printer.rendering import Range
 
 _TRIPLE_QUOTED = r'"""(?:[^"\\]++|\\.|"(?!""))*+"""'
 _STRING = _TRIPLE_QUOTED + r'|"(?:[^"\\\n]++|\\.)*+"'

@@ -127,8 +127,13 @@ def exercise(text, check=True, release=None, **options):
         # Even its own release may lack a spelling, since text dated as old can also use something newer.
         assert "cannot express" in str(error) and error.diagnostics[0].span
         return True
-    release = printed_as(release or node.release).name
-    tvmscript.assert_structural_equal(node, tvmscript.parse(printed, release=release, check=check))
+    own, wanted = printed_as(node.release), printed_as(release or node.release)
+    again = tvmscript.parse(printed, release=wanted.name, check=check)
+    difference = own.loosely_checked and not wanted.loosely_checked and tvmscript.nodes.first_mismatch(node, again)
+    if difference and ".var.ty" in repr(difference):
+        # Later releases refine the annotation of a copy, as docs/releases.md says; after that nothing may change.
+        node, again = again, tvmscript.parse(again.script(), release=wanted.name, check=check)
+    tvmscript.assert_structural_equal(node, again)
     return True
 
 

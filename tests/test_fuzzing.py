@@ -50,6 +50,7 @@ REFUSED = {
         KERNEL + "    for i in range(2):\n        @g\n    def h(): pass",
         "a decorator must",
     ),
+    "size that is no variable": (KERNEL + "    m = T.exp(1.0, is_size_var=True)", "only a variable"),
     "decorator of itself": (MODULE + "    @T.prim_func(s_tir=M.f)\n    def f():\n        pass", "no member `f`"),
 }
 

@@ -116,6 +116,12 @@ def test_tensors_are_cut_out_of_the_metadata_section_alone():
     assert function.script().split("\n")[again.span.line - 1].startswith("def f(")
 
 
+def test_underlines_keep_their_place_below_a_metadata_section():
+    function = tvmscript.parse("@R.function\ndef f():\n    return R.const([0.5 * i for i in range(100)])")
+    *_, line, carets = function.script(obj_to_underline=[function.body.result]).split("\n")
+    assert line[carets.index("^") :] == 'metadata["ir.GenericConst"][0]' and len(carets) == len(line)
+
+
 def test_omitted_metadata_stays_opaque():
     text = '@R.function\ndef f():\n    return metadata["ir.GenericConst"][{}]'
     first, second = (tvmscript.parse(text.format(index)) for index in (0, 1))

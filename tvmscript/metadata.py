@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import prod
 from typing import Any
 
@@ -25,6 +25,7 @@ _CODES = {
     "bool": 6,
     **{name: 7 + at for at, name in enumerate(NARROW_FLOATS)},
 }
+_STAND_IN = "<tensor>"
 _FAMILIES = {code: name for name, code in _CODES.items()}
 
 
@@ -49,7 +50,10 @@ def _tensor_from_text(text: str) -> ir.Constant:
 
 
 def encode(key: str, constants: Mapping[ir.Constant, int]) -> str:
-    """A graph whose root maps `key` to a list with each constant at its index, written as a Python string."""
+    """A graph whose root maps `key` to a list with each constant at its index, written as a Python string.
+
+    The tensors are long and need no escaping, so they are left for `with_tensors` to put into the finished text.
+    """
     nodes: list[dict[str, Any]] = [{"type": "None"}]
 
     def add(kind: str, data: Any = None, **fields: Any) -> int:
@@ -65,13 +69,17 @@ def encode(key: str, constants: Mapping[ir.Constant, int]) -> str:
         ty = add(
             "relax.TensorType", shape=shape, dtype=add("ir.PrimType", dtype=constant.element), vdevice=0, ndim=ndim
         )
-        entries[index] = add(key, ty=ty, value=add("ffi.Tensor", "%s"))
+        entries[index] = add(key, ty=ty, value=add("ffi.Tensor", _STAND_IN))
     root = add("ffi.Map", [add("ffi.String", key), add("ffi.Array", entries)])
     lines = ",\n".join(["    " + json.dumps(node) for node in nodes])
     graph = f'{{\n  "root_index": {root},\n  "nodes": [\n{lines}\n  ],\n  "metadata": {{"tvm_version": "0.27.0"}}\n}}'
-    # The tensors go in last, since they are long and need no escaping.
-    pieces = ('"""' + graph.replace('"', '\\"') + '"""').split("%s")
-    return "".join([part for pair in zip(pieces, [*map(_tensor_to_text, constants), ""]) for part in pair])
+    return '"""' + graph.replace('"', '\\"') + '"""'
+
+
+def with_tensors(text: str, constants: Collection[ir.Constant]) -> str:
+    """`text`, which opens with what `encode` wrote, made whole."""
+    pieces = zip(text.split(_STAND_IN, len(constants)), [*map(_tensor_to_text, constants), ""])
+    return "".join([part for pair in pieces for part in pair])
 
 
 def _in_todays_form(graph: dict[str, Any]) -> dict[str, Any]:

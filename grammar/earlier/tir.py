@@ -30,6 +30,8 @@ class EarlierTirReader(EarlierReader, TirReader):
         if keywords.get("is_size_var") is not None and self.reading.release.buffer_variants:
             is_size = keywords.pop("is_size_var")
             var = super().call(function, args, keywords)
+            if not isinstance(var, ir.Var):
+                raise Mistake("only a variable can be marked with `is_size_var`")
             note(var, is_size=bool(is_size))
             return var
         if self.reading.release.counted_intrinsics and getattr(function, "name", "").startswith("T.call_llvm"):

@@ -82,7 +82,8 @@ def _equal_fields(cls: type[Node]) -> Rule:
         if field.role is Role.BINDING:
             differs = "not m.bind(x, y)"
         elif field.holds_nodes:
-            differs = "x.__class__ is not y.__class__ or (x is not None and not EQUAL[x.__class__](x, y, m))"
+            # One object on both sides may still hold variables that are paired with others, unless it is empty.
+            differs = "(x or x is not y) and (x.__class__ is not y.__class__ or not EQUAL[x.__class__](x, y, m))"
         else:
             differs = "x is not y and not m.equal(x, y)"
         body.append(f"if {differs}: return m.fail({field.name!r})")
