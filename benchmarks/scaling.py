@@ -21,9 +21,9 @@ SIZES = {
 
 
 def cost(job: Callable[[], object]) -> tuple[float, int]:
-    """The best time of three runs, and the peak memory of another."""
+    """The best time of five runs, and the peak memory of another."""
     seconds = []
-    for _ in range(3):
+    for _ in range(5):
         start = time.process_time()
         job()
         seconds.append(time.process_time() - start)

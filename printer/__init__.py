@@ -58,18 +58,22 @@ def _with_tensors(docsifier: IRDocsifier, text: str, ranges: list[Range]) -> tup
 
 def script(node: ir.Node, release: str | None = None, **options: Any) -> str:
     """TVMScript for `node`. The options are the fields of `Options`."""
+    # The Docs are freed before the cycle collector is back, which would otherwise go through all of them.
     with deep_work:
-        docsifier, doc = _docsify(node, release, options, False)
-        settings, underlines = docsifier.options, []
-        if settings.needs_places:
-            placed = PlacingRenderer(settings.indent_spaces).layout(doc)
-            text, underlines = placed.text, [placed.place(path) for path in docsifier.underlined]
-        else:
-            text = Renderer(settings.indent_spaces).render(doc)
-        if settings.line_width or settings.for_people:
-            from tvmscript.printer.restyling import restyled
+        return _rendered(*_docsify(node, release, options, False))
 
-            text, underlines = restyled(text, underlines, settings)
+
+def _rendered(docsifier: Any, doc: StmtDoc) -> str:
+    settings, underlines = docsifier.options, []
+    if settings.needs_places:
+        placed = PlacingRenderer(settings.indent_spaces).layout(doc)
+        text, underlines = placed.text, [placed.place(path) for path in docsifier.underlined]
+    else:
+        text = Renderer(settings.indent_spaces).render(doc)
+    if settings.line_width or settings.for_people:
+        from tvmscript.printer.restyling import restyled
+
+        text, underlines = restyled(text, underlines, settings)
     text, underlines = _with_tensors(docsifier, text, underlines)
     if not underlines and not settings.print_line_numbers:
         return text

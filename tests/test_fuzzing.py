@@ -14,6 +14,7 @@ LOCAL = '    @R.function\n    def {}(y: R.Tensor((n,), "float32")):\n        ret
 
 READ = {
     "own buffer in regions": BLOCK + "            B = T.sblock_alloc_buffer((8,))\n            T.writes(B[v])",
+    "slice of one element and two types": BLOCK + "            T.reads(A[1 : T.int64(2)])",
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'
     + '            a, b = T.axis.remap("SS", [i, j])',

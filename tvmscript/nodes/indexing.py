@@ -92,7 +92,8 @@ class Slices:
             if not isinstance(item, slice):
                 ranges.append(point(as_index(item)))
             elif item.step is None or is_constant(as_index(item.step), 1):
-                ranges.append(self._range(item, size))
+                span = self._range(item, size)
+                ranges.append(point(span.min) if is_constant(span.extent, 1) else span)
             else:
                 raise Mistake("a region cannot have a step")
         return BufferRegion(self.buffer, tuple(ranges))
