@@ -27,8 +27,8 @@ def read_attributes(reader: Evaluator, given: Any, is_annotation: bool = False) 
 def need_no_locals(reader: Evaluator, heading: Any, body: Any) -> None:
     """A function's parameters and attributes print above its body, where what the body defines has no name yet."""
     if mentioned := set(free_in(heading)) - reader.sizes - reader.declarations:
-        # These can bind a variable that was declared above.
-        late = {item.var for item in ir.walk(body) if isinstance(item, ir.Bind | ir.LaunchThread)}
+        # `T.Bind` can bind a scalar that was declared above.
+        late = {item.var for item in ir.walk(body) if isinstance(item, ir.Bind) and type(item.var.ty) is ir.PrimType}
         if local := (mentioned & bound_in(body)) - late:
             name = min([variable.name for variable in local])
             raise Mistake(f"the function's parameters and attributes cannot mention `{name}`, defined in its body")

@@ -12,15 +12,23 @@ from tvmscript.ops.intrinsics import FOLDED_WHEN_CONSTANT, Result, call_intrinsi
 from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule
-from tvmscript.printer.free_variables import declare_free
+from tvmscript.printer.free_variables import declare_free, function_frame
 from tvmscript.printer.modules import float_literal
 
 _FUNCTIONS = {ir.Min: "min", ir.Max: "max", ir.Mod: "truncmod"}
 _COMMON = frozenset({ir.Add, ir.Sub, ir.Mul, ir.FloorDiv, ir.FloorMod})
 
 
+def _launches(root: Any) -> dict[ir.Var, ir.LaunchThread]:
+    statements = ir.walk(root, lambda item: isinstance(item, ir.Stmt | ir.PrimFunc))
+    return {item.var: item for item in statements if isinstance(item, ir.LaunchThread)}
+
+
 def declaration(d: IRDocsifier, var: ir.Var) -> D.ExprDoc:
     """What stands on the right of `n = T.int32()`."""
+    if launch := function_frame(d).once(_launches).get(var):
+        dtype = {} if var.ty is ir.INT32 else {"dtype": LiteralDoc(var.dtype)}
+        return d.T["env_thread"](d.doc(launch.thread), **dtype)
     doc = d.placed(d.T[var.ty.dtype], var.ty, var) if isinstance(var.ty, ir.PrimType) else d.doc(var.ty, var)
     if var.is_size and d.tvm.buffer_variants:
         return doc(is_size_var=LiteralDoc(True))  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from tvmscript.printer.buffers import buffer_call, element
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import Frame, IRDocsifier, rule
 from tvmscript.printer.expressions import stop_of
-from tvmscript.printer.free_variables import declare_free, owners_around
+from tvmscript.printer.free_variables import owners_around
 from tvmscript.printer.modules import attributes, declare_type_vars, function_name
 
 _UNROLL_KEYWORDS = ("disable_unroll", "pragma_unroll")
@@ -188,9 +188,6 @@ def _has_no_subject(statement: ir.Stmt) -> bool:
 def _launch(d: IRDocsifier, launch: ir.LaunchThread) -> D.Doc:
     concise, var = d.is_concise, launch.var
     is_own = var not in d.variables and var.ty is launch.extent.ty and id(launch) in owners_around(d, var)
-    if not is_own and var not in d.variables:
-        dtype = {} if var.ty is ir.INT32 else {"dtype": LiteralDoc(var.dtype)}
-        declare_free(d, var, lambda: d.T["env_thread"](d.doc(launch.thread), **dtype))
     value = d.T["launch_thread"](*d.docs((launch.thread if is_own else var, launch.extent)))
     with d.frame(launch):
         target = d.define(var) if is_own else None
@@ -350,6 +347,12 @@ def todays_parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.Ass
     return docs, sizes
 
 
+def _add_matches(d: IRDocsifier, frame: Frame) -> None:
+    for buffer, handle in d.handles.items():
+        match = D.AssignDoc(d.define(buffer), buffer_call(d, "match_buffer", buffer, [handle]))
+        frame.statements.append(d.placed(match, buffer))
+
+
 @rule(ir.PrimFunc)
 def _prim_func(d: IRDocsifier, function: ir.PrimFunc) -> D.Doc:
     name = function_name(d, function)
@@ -360,11 +363,13 @@ def _prim_func(d: IRDocsifier, function: ir.PrimFunc) -> D.Doc:
         if d.tvm.one_language and not function.s_tir:
             # TVM ignores this; it lets the text read back as the function that it was.
             attrs["s_tir"] = False
+        are_matches_first = d.handles and not d.handles.keys().isdisjoint(ir.walk(attrs))
+        if are_matches_first:
+            _add_matches(d, frame)
         if attrs:
             frame.statements.append(d.placed(D.ExprStmtDoc(d.T["func_attr"](attributes(d, attrs))), function.attrs))
-        for buffer, handle in d.handles.items():
-            match = D.AssignDoc(d.define(buffer), buffer_call(d, "match_buffer", buffer, [handle]))
-            frame.statements.append(d.placed(match, buffer))
+        if not are_matches_first:
+            _add_matches(d, frame)
         if root := d.options.syntax_sugar and _implicit_root(function):
             frame.statements.append(
                 D.CommentDoc(f'with {d.T.name}.{d.tvm.spellings.get("T.sblock", "T.sblock")[2:]}("root"):')

@@ -129,9 +129,9 @@ def exercise(text, check=True, release=None, **options):
         return True
     own, wanted = printed_as(node.release), printed_as(release or node.release)
     again = tvmscript.parse(printed, release=wanted.name, check=check)
-    difference = own.loosely_checked and not wanted.loosely_checked and tvmscript.nodes.first_mismatch(node, again)
-    if difference and ".var.ty" in repr(difference):
-        # Later releases refine the annotation of a copy, as docs/releases.md says; after that nothing may change.
+    path = own is not wanted and tvmscript.nodes.first_mismatch(node, again)
+    if path and ".var.ty" in repr(path) and (own.loosely_checked or "R.str(" in printed):
+        # The two annotations that docs/releases.md says are refined; after that nothing may change.
         node, again = again, tvmscript.parse(again.script(), release=wanted.name, check=check)
     tvmscript.assert_structural_equal(node, again)
     return True

@@ -15,6 +15,11 @@ LOCAL = '    @R.function\n    def {}(y: R.Tensor((n,), "float32")):\n        ret
 READ = {
     "own buffer in regions": BLOCK + "            B = T.sblock_alloc_buffer((8,))\n            T.writes(B[v])",
     "slice of one element and two types": BLOCK + "            T.reads(A[1 : T.int64(2)])",
+    "empty scope": '@T.prim_func()\ndef f(p: T.handle("int8", "shared")):\n    T.decl_buffer(4, "int8", p, scope="")',
+    "device in another scope than the module's": MODULE
+    + '    I.module_global_infos({"vdevice": [I.vdevice("llvm", 0, "")]})\n    @R.function\n'
+    + '    def f(x: R.Tensor(vdevice="llvm:0:global")):\n        return x',
+    "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'
     + '            a, b = T.axis.remap("SS", [i, j])',
@@ -52,6 +57,11 @@ REFUSED = {
         "a decorator must",
     ),
     "size that is no variable": (KERNEL + "    m = T.exp(1.0, is_size_var=True)", "only a variable"),
+    "thread in attributes": (
+        KERNEL + '    t = T.env_thread("threadIdx.x")\n    T.func_attr({"a": t})\n    T.launch_thread(t, 4)',
+        "`t`",
+    ),
+    "float from an index map": (GRAPH + "    return R.layout_transform(x, lambda i: i * 0.5)", "an integer index"),
     "decorator of itself": (MODULE + "    @T.prim_func(s_tir=M.f)\n    def f():\n        pass", "no member `f`"),
 }
 
@@ -102,3 +112,12 @@ def test_assigning_a_slice_to_a_vector_scalar_stores_it():
 def test_a_pointer_to_vectors_counts_in_vectors():
     kernel = tvmscript.parse(KERNEL + '    T.evaluate(A.access_ptr("r", content_lanes=4, offset=4))')
     assert 'T.tvm_access_ptr(T.type_annotation("int32x4"), A.data, 1, 1, 1)' in kernel.script()
+
+
+def test_a_size_may_have_the_name_of_its_function():
+    assert exercise('@R.function\ndef m(x: R.Tensor(("m",))):\n    return x', check=False, release="0.23")
+
+
+def test_a_thread_that_is_used_before_its_launch_is_declared_as_one():
+    body = '    t = T.env_thread("threadIdx.x")\n    A[t] = 0\n    with T.launch_thread(t, 4):\n        A[t] = 1'
+    assert exercise(KERNEL + body, check=False)

@@ -20,6 +20,8 @@ from tvmscript.ops.values import as_prim_type, as_shape, as_type, as_value, elem
 from tvmscript.releases import FORMER_ATTRIBUTES
 from tvmscript.releases.kernels import trailing_scalars
 
+_UNSET = ("void", "")
+
 
 class KnownScalar:
     """`R.Prim(value=...)`"""
@@ -66,7 +68,7 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
         assert operator is not None
         release, name = self.reading.release, operator.name
         if release.void_is_unset:
-            keywords = {key: None if key.endswith("dtype") and v == "void" else v for key, v in keywords.items()}
+            keywords = keywords | {key: None for key, v in keywords.items() if key.endswith("dtype") and v in _UNSET}
         if name in release.defaults:
             given = [parameter.name for parameter in operator.parameters[: len(args)]]
             keywords = {key: value for key, value in release.defaults[name].items() if key not in given} | keywords

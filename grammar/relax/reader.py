@@ -104,6 +104,7 @@ class RelaxReader(Reader):
         if (
             value is MISSING
             and self.span
+            and not self._body_ahead
             and (f"{name}(" in self.span.text or f"({name}," in self.span.text)
             and re.search(rf"(?<![\w.]){callee}\(|(call_tir\w*|closure)\({callee},", self.span.text)
         ):

@@ -70,6 +70,7 @@ def make_buffer(
         )
     elif offset_factor:
         elem_offset = ir.Var("elem_offset", index_type)
+    scope = as_text(scope) or "global"
     if data is not None:
         scope = getattr(as_operand(data).ty, "scope", scope) if scope == "global" else scope
     if layout == "default":
@@ -82,7 +83,7 @@ def make_buffer(
         element,
         tuple([ir.Var(step, index_type) if isinstance(step, str) else as_index(step) for step in strides or ()]),
         elem_offset,
-        as_text(scope) or "global",
+        scope,
         as_int(align) if as_int(align) > 0 else DEFAULT_ALIGNMENT,
         as_int(offset_factor) or 1,
         layout,

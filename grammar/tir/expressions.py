@@ -295,6 +295,9 @@ def index_map(reader: Evaluator, mapping: Any, *, inverse_index_map: Any = None,
 
     def convert(function: Any) -> ir.Lambda:
         result = as_lambda(reader, function, lambda _: as_prim_type(index_dtype))
+        for index in as_sequence(result.body):
+            if not index.ty.is_integer or not index.ty.is_scalar:
+                raise expected("an integer index", index)
         return result.replace(body=as_sequence(result.body))
 
     return ir.IndexMap(convert(mapping), convert(inverse_index_map) if inverse_index_map else None)

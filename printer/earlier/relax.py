@@ -14,7 +14,6 @@ from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
 from tvmscript.printer.earlier.expressible import written_operands
-from tvmscript.printer.modules import vdevice_call
 from tvmscript.printer.relax import Parameter, Result, size_docs
 from tvmscript.releases import FORMER_ATTRIBUTES
 from tvmscript.releases.kernels import trailing_scalars
@@ -160,8 +159,12 @@ rule(ir.StringType, token="relax", when="is_earlier")(lambda d, ty: d.R["Any"])
 
 
 @rule(ir.VDevice, token="relax", when="unscoped_devices")
-def _device(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
-    return LiteralDoc(device.label) if device.label else vdevice_call(d, device)
+def _device(d: IRDocsifier, device: ir.VDevice) -> Any:
+    infos = ir.walk(getattr(d.root, "global_infos", None))
+    scope = next(
+        (info.scope for info in infos if isinstance(info, ir.VDevice) and info.label == device.label), "global"
+    )
+    return LiteralDoc(device.label) if device.label and device.scope == scope else todays_rule(d, device)
 
 
 def _splits(root: Any) -> dict[str, tuple[int, int] | None]:

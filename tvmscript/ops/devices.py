@@ -66,7 +66,7 @@ def as_vdevice(value: Any) -> ir.VDevice:
     """The device written as "kind", "kind:index" or "kind:index:scope"; the kind "vdevice" counts them all."""
     if isinstance(value, ir.VDevice):
         return value
-    if not (match := re.fullmatch(r"(\w+)(?::(-?\d{1,9})(?::(.+))?)?", as_text(value))):
+    if not (match := re.fullmatch(r"(\w+)(?::(-?\d{1,9})(?::(.*))?)?", as_text(value))):
         raise Mistake(f"{value!r} does not name a virtual device", 'write it like "cuda:0"')
     kind, index, scope = match.groups()
     label = f"{kind}:{int(index or 0)}"
