@@ -19,6 +19,9 @@ READ = {
     "device in another scope than the module's": MODULE
     + '    I.module_global_infos({"vdevice": [I.vdevice("llvm", 0, "")]})\n    @R.function\n'
     + '    def f(x: R.Tensor(vdevice="llvm:0:global")):\n        return x',
+    "function with sizes as a value": MODULE
+    + '    @R.function\n    def g(y: R.Tensor(("n",))):\n        return y\n'
+    + "    @R.function\n    def f():\n        h = M.g\n        both = (h, h)\n        return both",
     "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'
@@ -86,8 +89,11 @@ def test_what_could_not_be_printed_is_refused(name):
         tvmscript.parse(text, check=False)
 
 
-def test_an_annotation_that_an_old_release_let_pass_prints_unchecked_for_a_new_one():
-    node = tvmscript.parse(GRAPH + '    y: R.Tensor((5,), "float32") = x\n    return y', release="0.17")
+@pytest.mark.parametrize(
+    "body", ["    {0} = x", "    if c:\n        {0} = R.concat([x, x])\n    else:\n        {0} = 1"]
+)
+def test_an_annotation_that_an_old_release_let_pass_prints_unchecked_for_a_new_one(body):
+    node = tvmscript.parse(GRAPH + body.format('y: R.Tensor((8,), "float32")') + "\n    return y", release="0.17")
     assert "check_well_formed=False" in node.script("0.27")
     tvmscript.assert_structural_equal(node, tvmscript.parse(node.script("0.27")))
 

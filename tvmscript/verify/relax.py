@@ -98,13 +98,21 @@ class RelaxChecker:
             if contradicts(var.ty, value.ty, symbolic=True):
                 message = f"this cast always fails: a value of type {shown(value.ty)} is never {shown(var.ty)}"
                 self.findings.add(message, call_of(span, "match_cast"), refused=contradicts(var.ty, value.ty))
-        elif self._checks_annotations and contradicts(var.ty, value.ty, symbolic=True):
-            message = f"`{var.name}` is annotated {shown(var.ty)}, but its value is {shown(value.ty)}"
-            is_lenient = self.findings.wants_warnings or self.findings.release.loosely_checked
-            self.findings.add(message, span, refused=not is_lenient and contradicts(var.ty, value.ty))
+        elif self._checks_annotations:
+            self._annotation(var, value, span)
         if var.ty not in self.visible:
             self._type(var.ty, span)
         self._define(var, span)
+
+    def _annotation(self, var: ir.Var, value: ir.Expr, span: Span | None) -> None:
+        if isinstance(value, ir.If):
+            # It is written in each branch.
+            for branch in (value.true_branch, value.false_branch):
+                self._annotation(var, branch.result, span)
+        elif contradicts(var.ty, value.ty, symbolic=True):
+            message = f"`{var.name}` is annotated {shown(var.ty)}, but its value is {shown(value.ty)}"
+            is_lenient = self.findings.wants_warnings or self.findings.release.loosely_checked
+            self.findings.add(message, span, refused=not is_lenient and contradicts(var.ty, value.ty))
 
     def _type(self, ty: Any, span: Span | None) -> None:
         if ty in self.visible:
