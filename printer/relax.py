@@ -246,14 +246,14 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
 
 def _annotation(d: IRDocsifier, var: ir.Var, value: ir.Expr) -> D.ExprDoc | None:
     may_hide = not d.options.show_all_ty or (value.__class__ is ir.Call and value.op in _TYPED_BY_THEIR_ARGUMENTS)
-    if may_hide and not isinstance(var.ty, ir.PrimType) and ir.same(_inferred(d, value), var.ty):
-        # Left out, the sizes of a function's type would read back as that function's, and not as those declared here.
-        if not _has_sizes_of_its_own(var.ty):
-            return None
+    may_hide = may_hide and not isinstance(var.ty, ir.PrimType) and not _has_sizes_of_its_own(var.ty)
+    if may_hide and ir.same(_inferred(d, value), var.ty):
+        return None
     return d.doc(var.ty, var)  # type: ignore[no-any-return]
 
 
 def _has_sizes_of_its_own(ty: ir.Type) -> bool:
+    """If such a type were left out, its sizes would read back as another function's, not as those declared here."""
     if isinstance(ty, ir.TupleType):
         return any(map(_has_sizes_of_its_own, ty.fields))
     return isinstance(ty, ir.FuncType) and bool(_mentions(ty))
