@@ -1,5 +1,6 @@
-"""How time and memory grow when the input grows tenfold: python benchmarks/scaling.py"""
+"""How time, memory and the number of calls grow when the input grows tenfold: python benchmarks/scaling.py"""
 
+import cProfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -20,8 +21,8 @@ SIZES = {
 }
 
 
-def cost(job: Callable[[], object]) -> tuple[float, int]:
-    """The best time of five runs, and the peak memory of another."""
+def cost(job: Callable[[], object]) -> tuple[float, int, int]:
+    """The best time of five runs, the peak memory of another, and the calls of a last one."""
     seconds = []
     for _ in range(5):
         start = time.process_time()
@@ -31,10 +32,12 @@ def cost(job: Callable[[], object]) -> tuple[float, int]:
     job()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return min(seconds), peak
+    with cProfile.Profile() as profile:
+        job()
+    return min(seconds), peak, sum(entry.callcount for entry in profile.getstats())
 
 
-def costs(text: str) -> dict[str, tuple[float, int]]:
+def costs(text: str) -> dict[str, tuple[float, int, int]]:
     node, twin = tvmscript.parse(text), tvmscript.parse(text)
     return {
         "parse": cost(lambda: tvmscript.parse(text)),
@@ -45,12 +48,12 @@ def costs(text: str) -> dict[str, tuple[float, int]]:
 
 
 if __name__ == "__main__":
-    print("For each job: seconds at the full size, then time and memory relative to a tenth of that size.")
+    print("For each job: seconds at the full size, then time, memory and calls relative to a tenth of that size.")
     for program, size in SIZES.items():
         texts = program(size // 10), program(size)
         small, large = map(costs, texts)
         cells = [
-            f"{job} {seconds:6.3f}s {seconds / small[job][0]:4.1f}x {peak / small[job][1]:4.1f}x"
-            for job, (seconds, peak) in large.items()
+            f"{job} {full[0]:6.3f}s " + " ".join(f"{more / less:4.1f}x" for more, less in zip(full, small[job]))
+            for job, full in large.items()
         ]
         print(f"{program.__name__:20}{size:>11,}  text {len(texts[1]) / len(texts[0]):4.1f}x | {' | '.join(cells)}")
