@@ -22,6 +22,7 @@ READ = {
     "function with sizes as a value": MODULE
     + '    @R.function\n    def g(y: R.Tensor(("n",))):\n        return y\n'
     + "    @R.function\n    def f():\n        h = M.g\n        both = (h, h)\n        return both",
+    "view of a buffer whose extent is a vector": KERNEL.replace("8", "T.Broadcast(2, 4)") + "    B = A.view(2)",
     "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'

@@ -58,7 +58,7 @@ def make_buffer(
             f"TVM {reader.reading.release.name} has no `{'buffer_type' if broadcasts else 'axis_separators'}`"
         )
     extents, element = _extents(reader, shape), as_prim_type(dtype)
-    index_type = extents[0].ty if extents else ir.INT32
+    index_type = extents[0].ty.element if extents else ir.INT32
     if byte_offset is not None:
         elem_offset = byte_offset * 8 // element.bits
     if elem_offset is not None:

@@ -79,7 +79,7 @@ class Buffer(Expr, Variable):
 
     @property
     def index_type(self) -> PrimType:
-        return self.shape[0].ty if self.shape else INT64
+        return self.shape[0].ty.element if self.shape else INT64
 
     def __getitem__(self, index: Any) -> Any:
         return import_module("tvmscript.nodes.indexing").subscript(self, index)
