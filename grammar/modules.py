@@ -229,4 +229,6 @@ def module_attrs(reader: ModuleReader, attrs: dict[str, Any], allow_overwrite: b
 def module_global_infos(reader: ModuleReader, global_infos: dict[str, Any]) -> None:
     """Declare the module's virtual devices and meshes."""
     for key, infos in without_variables(as_attributes(global_infos, ir.INT32) or {}, "global infos").items():
+        if any(isinstance(item, ir.VDevice | ir.DeviceMesh) and item.label for item in ir.walk(infos)):
+            raise Mistake("a global info cannot name another")
         reader.global_infos[key] = labelled(key, as_sequence(infos))

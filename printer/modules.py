@@ -115,7 +115,10 @@ def _module(d: IRDocsifier, module: ir.IRModule) -> D.Doc:
         if module.attrs:
             frame.statements.append(D.ExprStmtDoc(d.I["module_attrs"](attributes(d, module.attrs))))
         if module.global_infos:
-            frame.statements.append(D.ExprStmtDoc(d.I["module_global_infos"](d.doc(module.global_infos))))
+            # They follow the attributes, as in TVM, unless those name one of them.
+            is_needed = any(isinstance(item, ir.VDevice | ir.DeviceMesh) for item in ir.walk(module.attrs))
+            infos = D.ExprStmtDoc(d.I["module_global_infos"](d.doc(module.global_infos)))
+            frame.statements.insert(0 if is_needed else len(frame.statements), infos)
         d.member_names = _member_names(module)
         if renamed := {member: key for key, member in d.member_names.items() if member != key}:
             frame.statements.append(D.ExprStmtDoc(d.I["function_names"](d.doc(renamed))))

@@ -121,7 +121,8 @@ def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
 def _dtensor_type(d: IRDocsifier, ty: ir.DTensorType) -> D.Doc:
     tensor, args = ty.tensor, _shape(d, ty.tensor)
     keywords = {"dtype": d.doc(tensor.dtype, tensor)} if tensor.dtype else {}
-    keywords |= {"device_mesh": d.doc(ty.mesh), "placement": d.doc(ty.placement)}
+    is_named = ty.mesh.label and ir.IRModule in d.variables and d.token != "relax"
+    keywords |= {"device_mesh": d.doc(ty.mesh.label if is_named else ty.mesh), "placement": d.doc(ty.placement)}
     if args and tensor.dtype:
         return d.R["DTensor"](*args, *keywords.values())
     if tensor.shape is None and tensor.ndim != -1:

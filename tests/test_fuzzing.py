@@ -23,6 +23,13 @@ READ = {
     + '    @R.function\n    def g(y: R.Tensor(("n",))):\n        return y\n'
     + "    @R.function\n    def f():\n        h = M.g\n        both = (h, h)\n        return both",
     "view of a buffer whose extent is a vector": KERNEL.replace("8", "T.Broadcast(2, 4)") + "    B = A.view(2)",
+    "mesh in the attributes of a kernel and a module": MODULE
+    + '    I.module_global_infos({"mesh": [R.device_mesh((2,), I.Range(0, 2))]})\n'
+    + '    I.module_attrs({"a": R.DTensor((4,), "int8", "mesh[0]", "R")})\n'
+    + '    @T.prim_func(s_tir=True)\n    def f():\n        T.func_attr({"a": R.DTensor((4,), "int8", "mesh[0]", "R")})',
+    "device in attributes": MODULE
+    + '    I.module_global_infos({"vdevice": [I.vdevice("llvm")]})\n    @R.function\n    def f():\n'
+    + '        R.func_attr({"a": I.lookup_vdevice("llvm")})\n        return R.tuple()',
     "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'
@@ -55,6 +62,11 @@ REFUSED = {
     ),
     "binding of another type": (KERNEL + "    j = T.int32()\n    T.Bind(0.5, var=j)", "declared int32"),
     "buffer in Relax": (GRAPH + "    return T.Buffer((2,))", "a buffer cannot be used"),
+    "device in a global info": (
+        MODULE + '    I.module_global_infos({"a": [R.Tensor(vdevice="llvm")]})',
+        "name another",
+    ),
+    "undeclared device in attributes": (MODULE + '    I.module_attrs({"a": I.lookup_vdevice("llvm")})', "declares no"),
     "buffer in a module": (MODULE + '    I.module_attrs({"a": T.Buffer((2,))})', "cannot mention"),
     "decorator in a suite of its own": (
         KERNEL + "    for i in range(2):\n        @g\n    def h(): pass",

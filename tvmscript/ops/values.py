@@ -95,6 +95,11 @@ def as_attribute(value: Any, integer: ir.PrimType | None = None) -> Any:
         value = value.fields
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, ir.VDevice) and value.label:
+        if not value.target:
+            raise Mistake(f"the module declares no virtual device {value.label!r}", "list it in I.module_global_infos")
+        # Outside a type, a device is written in full.
+        return value.replace(label="")
     if isinstance(value, ir.Node) and not isinstance(value, ir.PrimFunc | ir.Function | ir.IRModule | ir.Stmt):
         return value
     if isinstance(value, tuple | list | range):
