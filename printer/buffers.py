@@ -54,17 +54,22 @@ def element(
     ):
         return d.placed(_name(d, buffer), buffer)  # type: ignore[no-any-return]
     name, last = d.doc(buffer), indices[-1] if indices else None
-    if not (
-        isinstance(last, ir.Ramp)
-        and (is_store or is_sliced)
-        and isinstance(last.stride, ir.IntImm)
-        and last.stride.value
-    ):
+    if not (isinstance(last, ir.Ramp) and (is_store or is_sliced) and (end := _end_of_slice(last)) is not None):
         return D.IndexDoc(name, d.docs(indices))
-    outer, start = d.docs(indices[:-1]), d.doc(last.base, last)
-    stop = d.doc(last.base + lanes_expr(last.lanes, last.scalable) * last.stride)
-    step = None if last.stride.value == 1 else d.doc(last.stride, last)
+    outer, start, stop = d.docs(indices[:-1]), d.doc(last.base, last), d.doc(end)
+    step = None if is_constant(last.stride, 1) else d.doc(last.stride, last)
     return D.IndexDoc(name, [*outer, d.placed(D.SliceDoc(start, stop, step), last)])
+
+
+def _end_of_slice(ramp: ir.Ramp) -> ir.Expr | None:
+    """None where the number of lanes could not be read back from it: behind a cast, or after an overflow."""
+    base, stride = ramp.base, ramp.stride
+    if not (isinstance(stride, ir.IntImm) and stride.value) or (ramp.scalable and base.ty is not ir.INT32):
+        return None
+    end: ir.Expr = base + lanes_expr(ramp.lanes, ramp.scalable) * stride
+    if isinstance(base, ir.IntImm) and isinstance(end, ir.IntImm):
+        return end if end.value == base.value + ramp.lanes * stride.value else None
+    return end
 
 
 rule(ir.BufferLoad)(lambda d, load: element(d, load.buffer, load.indices))

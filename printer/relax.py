@@ -328,7 +328,10 @@ def _branches(
         statements, result = _sequence(d, sequence)
         last = D.AssignDoc(target, _assigned(d, result, ty), annotation) if target else D.ExprStmtDoc(result)
         suites.append([*statements, last])
-    return D.BranchDoc("if", d.T["bool"](condition) if isinstance(condition, LiteralDoc) else condition, *suites)
+    if isinstance(condition, LiteralDoc):
+        # A bare literal would be decided while reading.
+        condition = d.T[getattr(branch.condition.ty, "dtype", "bool")](condition)
+    return D.BranchDoc("if", condition, *suites)
 
 
 rule(ir.If)(_branches)

@@ -30,6 +30,9 @@ READ = {
     "device in attributes": MODULE
     + '    I.module_global_infos({"vdevice": [I.vdevice("llvm")]})\n    @R.function\n    def f():\n'
     + '        R.func_attr({"a": I.lookup_vdevice("llvm")})\n        return R.tuple()',
+    "integer as a condition": GRAPH + "    if T.int64(1):\n        y = x\n    else:\n        y = x\n    return y",
+    "wide scalable slice": KERNEL + "    A[T.Ramp(T.int64(0), 1, 4 * T.vscale())] = T.Broadcast(0, 4 * T.vscale())",
+    "slice whose end overflows": KERNEL + "    A[T.Ramp(2**31 - 2, 1, 4)] = T.Broadcast(0, 4)",
     "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'
