@@ -99,6 +99,13 @@ def _shape(d: IRDocsifier, ty: ir.TensorType) -> list[D.ExprDoc]:
     return [] if ty.shape is None else [d.doc(ty.shape, ty)]
 
 
+def _needs_rank(ty: ir.TensorType) -> bool:
+    """Whether the rank is known, and the shape does not give it."""
+    if ty.ndim == -1 or ty.shape.__class__ is tuple:
+        return False
+    return ty.shape is None or getattr(getattr(ty.shape, "ty", None), "ndim", -1) == -1
+
+
 def device_name(device: ir.VDevice) -> str:
     return f"{device.label}:{device.scope}"
 
@@ -109,7 +116,7 @@ def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
         return doc
     args = _shape(d, ty)
     keywords = {"dtype": d.doc(ty.dtype)} if ty.dtype else {}
-    if ty.shape is None and ty.ndim != -1:
+    if _needs_rank(ty):
         keywords["ndim"] = d.doc(ty.ndim)
     if ty.vdevice:
         is_named = ty.vdevice.label and d.token != "relax"
@@ -123,9 +130,9 @@ def _dtensor_type(d: IRDocsifier, ty: ir.DTensorType) -> D.Doc:
     keywords = {"dtype": d.doc(tensor.dtype, tensor)} if tensor.dtype else {}
     is_named = ty.mesh.label and ir.IRModule in d.variables and d.token != "relax"
     keywords |= {"device_mesh": d.doc(ty.mesh.label if is_named else ty.mesh), "placement": d.doc(ty.placement)}
-    if args and tensor.dtype:
+    if args and tensor.dtype and not _needs_rank(tensor):
         return d.R["DTensor"](*args, *keywords.values())
-    if tensor.shape is None and tensor.ndim != -1:
+    if _needs_rank(tensor):
         keywords["ndim"] = LiteralDoc(tensor.ndim)
     return D.CallDoc(d.R["DTensor"], args, keywords)
 

@@ -33,6 +33,8 @@ READ = {
     "integer as a condition": GRAPH + "    if T.int64(1):\n        y = x\n    else:\n        y = x\n    return y",
     "wide scalable slice": KERNEL + "    A[T.Ramp(T.int64(0), 1, 4 * T.vscale())] = T.Broadcast(0, 4 * T.vscale())",
     "slice whose end overflows": KERNEL + "    A[T.Ramp(2**31 - 2, 1, 4)] = T.Broadcast(0, 4)",
+    "rank beside a shape of unknown rank": "@R.function\ndef f(x: R.Tensor, s: R.Shape):\n"
+    + "    y: R.Tensor(s, ndim=1) = R.reshape(x, s)\n    return y",
     "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'
