@@ -35,6 +35,8 @@ READ = {
     "slice whose end overflows": KERNEL + "    A[T.Ramp(2**31 - 2, 1, 4)] = T.Broadcast(0, 4)",
     "rank beside a shape of unknown rank": "@R.function\ndef f(x: R.Tensor, s: R.Shape):\n"
     + "    y: R.Tensor(s, ndim=1) = R.reshape(x, s)\n    return y",
+    "vectors in Relax": GRAPH + "    return (T.Broadcast(T.int64(1), 4), T.Ramp(T.int64(1), T.int64(1), 4))",
+    "string in a result that does not fit": '@R.function\ndef f() -> R.Tuple(I.StringType()):\n    return R.str("a")',
     "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'

@@ -114,7 +114,7 @@ T.define("BitwiseNot bitwise_not")(lambda reader, a, dtype=None: arithmetic.inve
 T.define("cast")(lambda reader, value, dtype: cast(as_scalar(value), as_prim_type(dtype)))
 T.define("IntImm FloatImm")(lambda reader, dtype, value: constant(value, as_prim_type(dtype)))
 T.define("StringImm")(lambda reader, value: ir.StringImm(as_text(value)))
-T.define("Ramp ramp")(lambda reader, base, stride, lanes: indexing.ramp(base, stride, lanes))
+T.define("Ramp ramp")(lambda reader, base, stride, lanes: indexing.ramp(*_operands(reader, (base, stride, lanes))))
 T.define("Range")(lambda reader, begin, end: indexing.range_between(begin, end))
 T.define("ceildiv")(lambda reader, a, b: (as_scalar(a, reader.integer) + b - 1) // b)
 T.define("infinity")(lambda reader, dtype: constant(math.inf, as_prim_type(dtype)))
@@ -166,7 +166,7 @@ def if_then_else(reader: Evaluator, cond: Any, t: Any, f: Any, dtype: Any = None
 @T.define("Broadcast broadcast")
 def Broadcast(reader: Evaluator, value: Any, lanes: Any) -> ir.Expr:
     """A vector of copies."""
-    return ir.Broadcast(as_scalar(value), *indexing.lanes_of(lanes))
+    return ir.Broadcast(as_scalar(*_operands(reader, [value])), *indexing.lanes_of(lanes))
 
 
 @T.define()

@@ -8,6 +8,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Diagnostic, ScriptError
 from tvmscript.nodes import layouts
+from tvmscript.ops.relations import contradicts
 from tvmscript.releases import FORMER_ATTRIBUTES, RELEASES, Release
 
 _GONE = frozenset().union(*[release.had for release in RELEASES.values()])
@@ -29,7 +30,10 @@ def written_operands(op: str, args: Sequence[Any], release: Release) -> Sequence
 def _stated_types(node: Any) -> Any:
     """The types in a node that reading takes as written, and does not refine."""
     if isinstance(node, ir.Function):
-        return [param.ty for param in node.params], node.ret if ir.FuncType in map(type, ir.walk(node.ret)) else ()
+        result = node.body.result.ty
+        is_refined = _has_string(result) and not contradicts(node.ret, result)
+        is_stated = not is_refined or ir.FuncType in map(type, ir.walk(node.ret))
+        return [param.ty for param in node.params], node.ret if is_stated else ()
     return node.var.ty if isinstance(node, ir.MatchCast) else getattr(node, "ty_args", ())
 
 
