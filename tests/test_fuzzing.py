@@ -37,6 +37,7 @@ READ = {
     + "    y: R.Tensor(s, ndim=1) = R.reshape(x, s)\n    return y",
     "vectors in Relax": GRAPH + "    return (T.Broadcast(T.int64(1), 4), T.Ramp(T.int64(1), T.int64(1), 4))",
     "string in a result that does not fit": '@R.function\ndef f() -> R.Tuple(I.StringType()):\n    return R.str("a")',
+    "type of nothing in attributes": KERNEL + '    T.func_attr({"a": R.Tuple, "b": [R.Tuple()]})',
     "parameter in attributes": KERNEL.replace("8", '"m"') + '    T.func_attr({"a": A})',
     "narrow axis": KERNEL
     + '    for i, j in T.grid(2, T.uint8(4)):\n        with T.sblock(""):\n'

@@ -91,6 +91,8 @@ def as_attribute(value: Any, integer: ir.PrimType | None = None) -> Any:
         return bool(value.value) if value.ty is ir.BOOL else value.value
     if value.__class__ is ir.StringImm and integer is ir.INT32:
         return value.value
+    if value.__class__ is ir.TupleType and not value.fields and integer is ir.INT32:
+        return None
     if value.__class__ is ir.Tuple and value.fields and integer:
         value = value.fields
     if value is None or isinstance(value, bool | int | float | str):
@@ -109,7 +111,7 @@ def as_attribute(value: Any, integer: ir.PrimType | None = None) -> Any:
     if isinstance(value, Slices):
         return as_part(value)
     if hasattr(value, "denoted_type"):
-        return value.denoted_type
+        return as_attribute(value.denoted_type, integer)
     if type(value).__module__ == "numpy":
         return value.item() if value.shape == () else tensor_constant(value)
     raise expected("a value that an attribute can hold", value)
