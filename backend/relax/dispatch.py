@@ -25,7 +25,7 @@ Axes = tuple[int, ...]
 
 def dispatch(module: ir.IRModule) -> ir.IRModule:
     """Make each large floating-point R.matmul a call of BLAS, which reads permuted operands where they lie."""
-    module = map_functions(module, with_true_types)
+    module = with_true_types(module)
     return map_functions(module, lambda function: map_blocks(function, partial(_dispatch, uses=count_uses(function))))
 
 

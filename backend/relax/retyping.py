@@ -8,24 +8,31 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.backend.relax.bindings import Binding, all_bindings
+from tvmscript.backend.relax.bindings import Binding, all_bindings, mentions
 from tvmscript.ops import find_operator
-from tvmscript.ops.relations import contains, dims_of
+from tvmscript.ops.relations import call_result, contains, dims_of
 from tvmscript.ops.shapes import ZERO
-from tvmscript.symbolic import Bounds, nonnegative, provably_at_most
+from tvmscript.symbolic import nonnegative, provably_at_most
 
 _DOUBTFUL = ("strided_slice", "vision.all_class_non_max_suppression")
 
 
-def with_true_types(function: ir.Function) -> ir.Function:
-    """`function` with such types mended, and those that follow from them inferred again."""
-    bindings = list(all_bindings(function.body))
-    if not (calls := [binding.value for binding in bindings if getattr(binding.value, "op", None) in _DOUBTFUL]):
-        return function
-    matched = [*function.params, *[binding.var for binding in bindings if isinstance(binding, ir.MatchCast)]]
-    types = [ty for var in matched for ty in ir.walk(var.ty) if isinstance(ty, ir.TensorType | ir.ShapeType)]
-    retyper = _Retyper(nonnegative([size for ty in types for size in dims_of(ty) or ()]))
-    return function if all(retyper.mended(call) is call for call in calls) else retyper.function(function)
+def with_true_types(module: ir.IRModule) -> ir.IRModule:
+    """`module` with such types mended, and those that follow from them inferred again."""
+    functions = _Functions(module)
+    if not any(map(functions.has_untrue_type, module.functions)):
+        return module
+    return module.replace(functions={name: functions.retyped(name) for name in module.functions})
+
+
+def _without_shapes(ty: ir.Type) -> Any:
+    if isinstance(ty, ir.FuncType):
+        return ty.replace(ret=_without_shapes(ty.ret))
+    if isinstance(ty, ir.TupleType):
+        return ir.TupleType(tuple(map(_without_shapes, ty.fields)))
+    if isinstance(ty, ir.ShapeType):
+        return ir.ShapeType(None, ty.ndim)
+    return ty.replace(shape=None, rank=ty.ndim) if isinstance(ty, ir.TensorType) else ty
 
 
 def _following(ty: ir.Type, before: list[ir.Type], after: list[ir.Type]) -> Any:
@@ -34,13 +41,50 @@ def _following(ty: ir.Type, before: list[ir.Type], after: list[ir.Type]) -> Any:
         return ty
     if all(ir.same(ty, old) and ir.same(new, after[0]) for old, new in zip(before, after)):
         return after[0]
-    return ir.rewrite(ty, lambda it: it.replace(shape=None, rank=it.ndim) if isinstance(it, ir.TensorType) else None)
+    return _without_shapes(ty)
+
+
+class _Functions:
+    """Retypes each function once, callees first."""
+
+    def __init__(self, module: ir.IRModule) -> None:
+        self.module = module
+        self.done: dict[str, Any] = {}
+
+    def has_untrue_type(self, name: str) -> bool:
+        function = self.module[name]
+        bindings = all_bindings(function.body) if isinstance(function, ir.Function) else ()
+        if not (calls := [binding.value for binding in bindings if getattr(binding.value, "op", None) in _DOUBTFUL]):
+            return False
+        retyper = _Retyper(function, self)
+        return any(retyper.mended(call) is not call for call in calls)
+
+    def retyped(self, name: str) -> Any:
+        function = self.module[name]
+        if isinstance(function, ir.Function) and name not in self.done:
+            # This is what a recursive call sees.
+            self.done[name] = function.replace(ret=_without_shapes(function.ret))
+            self.done[name] = _Retyper(function, self).function(function)
+        return self.done.get(name, function)
+
+    def reference(self, var: ir.GlobalVar) -> ir.GlobalVar:
+        function: Any = self.retyped(var.name) if var.name in self.module else None
+        is_changed = isinstance(function, ir.Function) and function.ret is not self.module[var.name].ret
+        return var.replace(ty=function.ty) if is_changed else var
 
 
 class _Retyper:
-    def __init__(self, sizes: dict[ir.Var, Bounds]) -> None:
-        self.sizes = sizes
+    def __init__(self, function: ir.Function, functions: _Functions) -> None:
+        casts = [binding.var for binding in all_bindings(function.body) if isinstance(binding, ir.MatchCast)]
+        types = ir.walk([var.ty for var in (*function.params, *casts)])
+        self.sizes = nonnegative([size for ty in types if isinstance(ty, ir.Type) for size in dims_of(ty) or ()])
+        self.functions = functions
         self.renewed: dict[Any, ir.Var] = {}
+
+    def renew(self, value: Any) -> Any:
+        return ir.rewrite(
+            value, lambda it: self.functions.reference(it) if isinstance(it, ir.GlobalVar) else self.renewed.get(it)
+        )
 
     def mended(self, call: Any) -> Any:
         if call.op != "strided_slice":
@@ -58,9 +102,12 @@ class _Retyper:
 
     def sequence(self, sequence: ir.SeqExpr) -> ir.SeqExpr:
         blocks = [block.replace(bindings=tuple([self.binding(b) for b in block.bindings])) for block in sequence.blocks]
-        return sequence.replace(blocks=tuple(blocks), result=ir.substitute(sequence.result, self.renewed))
+        return sequence.replace(blocks=tuple(blocks), result=self.renew(sequence.result))
 
     def binding(self, binding: Binding) -> Binding:
+        if isinstance(binding.value, ir.Function) and binding.var in mentions(binding.value):
+            var = self.renewed[binding.var] = binding.var.replace(ty=_without_shapes(binding.var.ty))
+            return binding.replace(var=var, value=self.function(binding.value))
         var, value = binding.var, self.value(binding.value)
         if isinstance(binding, ir.VarBinding) and not ir.same(value.ty, binding.value.ty):
             var = self.renewed[binding.var] = var.replace(ty=value.ty)
@@ -72,9 +119,11 @@ class _Retyper:
         if isinstance(old, ir.If):
             first, second = self.sequence(old.true_branch), self.sequence(old.false_branch)
             ty = _following(old.ty, [old.true_branch.ty, old.false_branch.ty], [first.ty, second.ty])
-            return ir.If(ir.substitute(old.condition, self.renewed), first, second, ty)
-        new = ir.substitute(old, self.renewed)
-        if new is not old and isinstance(new, ir.Call) and isinstance(new.op, str) and not new.ty_args:
-            operator = find_operator(new.op)
-            new = operator.typed(new.args, new.attrs) if operator else new
+            return ir.If(self.renew(old.condition), first, second, ty)
+        new = self.renew(old)
+        if new is not old and isinstance(new, ir.Call) and not new.ty_args:
+            if not isinstance(new.op, str):
+                new = new.replace(ty=call_result(new.op.ty, new.args))
+            elif operator := find_operator(new.op):
+                new = operator.typed(new.args, new.attrs)
         return self.mended(new) if getattr(new, "op", None) in _DOUBTFUL else new

@@ -442,6 +442,44 @@ def test_a_slice_of_a_short_tensor_is_empty(lines, expected):
         np.testing.assert_allclose(main(x), expected(x[2:-2]), rtol=1e-6, strict=True)
 
 
+TRIM = "return R.strided_slice(v, [0], [2], [-2])"
+TRIMMED = 'R.Tensor(("T.max(n - 2, 0) - T.min(2, n)",), "float32")'
+
+
+def local(definition):
+    return definition.strip().splitlines()
+
+
+def recursive(callee):
+    return function(
+        f'v: {VECTOR}, again: R.Tensor((), "bool")',
+        *("if again:", f"    w = {callee}(v, R.const(False))", "else:", TRIM.replace("return", "    w ="), "return w"),
+        name="trim",
+        returns=TRIMMED,
+    )
+
+
+@pytest.mark.parametrize(
+    ("callee", "lines"),
+    [
+        (function(f"v: {VECTOR}", TRIM, name="trim"), ["y = Module.trim(x)"]),
+        (function(f"v: {VECTOR}", TRIM, name="trim", returns=TRIMMED), ["f = Module.trim", "y = f(x)"]),
+        (
+            function(f"v: {VECTOR}", "return R.abs(v)", name="same"),
+            ["v = x", TRIM.replace("return", "w ="), "y = Module.same(w)"],
+        ),
+        (recursive("Module.trim"), ["y = Module.trim(x, R.const(True))"]),
+        ("", [*local(function(f"v: {VECTOR}", TRIM, name="trim")), "y = trim(x)"]),
+        ("", [*local(recursive("trim")), "y = trim(x, R.const(True))"]),
+    ],
+)
+def test_an_empty_slice_passes_between_functions(callee, lines):
+    main = main_of(callee, function(f"x: {VECTOR}", *lines, "return R.exp(y)"))
+    for size in range(7):
+        x = np.arange(size, dtype="float32")
+        np.testing.assert_allclose(main(x), np.exp(x[2:-2]), rtol=1e-6, strict=True)
+
+
 def test_a_result_annotated_with_other_extents_is_not_fused():
     params = 'x: R.Tensor(("n", "m"), "float32"), v: R.Tensor((3,), "float32")'
     main = main_of(function(params, 'y: R.Tensor((2, 3), "float32") = R.negative(x)', "return R.matmul(y, v)"))
