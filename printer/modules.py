@@ -191,18 +191,24 @@ def _target(d: IRDocsifier, target: ir.Target) -> D.Doc:
 
 
 @rule(ir.VDevice)
-def vdevice_call(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
+def _device(d: IRDocsifier, device: ir.VDevice) -> D.Doc:
     config = d.doc(device.target.config, device.target) if device.target else LiteralDoc(None)
     return d.I["vdevice"](config, *d.docs((device.id, device.scope)))
 
 
 @rule(ir.DeviceMesh)
 def _mesh(d: IRDocsifier, mesh: ir.DeviceMesh) -> D.Doc:
-    if d.token == "relax" and mesh.label and ir.IRModule in d.variables:
-        return LiteralDoc(mesh.label)
     ends = (mesh.devices[0], mesh.devices[-1] + 1) if mesh.is_range and mesh.devices else ()
     devices = d.I["Range"](*map(LiteralDoc, ends)) if ends else d.doc(mesh.devices)
     return d.R["device_mesh"](D.TupleDoc(d.docs(mesh.shape)), devices)
+
+
+@rule(ir.VDevice, ir.DeviceMesh, token="relax")
+def by_label(d: IRDocsifier, info: ir.VDevice | ir.DeviceMesh) -> D.Doc:
+    """A device or a mesh as types and Relax code name it: by its label if it has one, and else in full."""
+    if isinstance(info, ir.VDevice):
+        return LiteralDoc(f"{info.label}:{info.scope}") if info.label else _device(d, info)
+    return LiteralDoc(info.label) if info.label and ir.IRModule in d.variables else _mesh(d, info)
 
 
 rule(ir.DummyGlobalInfo)(lambda d, info: d.I["dummy_global_info"]())

@@ -20,12 +20,12 @@ from tvmscript.printer.free_variables import function_frame
 from tvmscript.printer.modules import (
     CONSTANT_KEY,
     attributes,
+    by_label,
     declare_type_vars,
     function_name,
     metadata_entry,
     plain_float,
     type_var_declarations,
-    vdevice_call,
 )
 
 MAX_INLINE_ELEMENTS = 64
@@ -106,10 +106,6 @@ def _needs_rank(ty: ir.TensorType) -> bool:
     return ty.shape is None or getattr(getattr(ty.shape, "ty", None), "ndim", -1) == -1
 
 
-def device_name(device: ir.VDevice) -> str:
-    return f"{device.label}:{device.scope}"
-
-
 @rule(ir.TensorType)
 def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
     if doc := d.remembered.get(ty):
@@ -119,8 +115,7 @@ def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
     if _needs_rank(ty):
         keywords["ndim"] = d.doc(ty.ndim)
     if ty.vdevice:
-        is_named = ty.vdevice.label and d.token != "relax"
-        keywords["vdevice"] = d.doc(device_name(ty.vdevice) if is_named else ty.vdevice)
+        keywords["vdevice"] = d.placed(by_label(d, ty.vdevice), ty.vdevice)
     return d.remember(ty, D.CallDoc(d.R["Tensor"], args, keywords) if args or keywords else d.R["Tensor"])
 
 
@@ -128,8 +123,7 @@ def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
 def _dtensor_type(d: IRDocsifier, ty: ir.DTensorType) -> D.Doc:
     tensor, args = ty.tensor, _shape(d, ty.tensor)
     keywords = {"dtype": d.doc(tensor.dtype, tensor)} if tensor.dtype else {}
-    is_named = ty.mesh.label and ir.IRModule in d.variables and d.token != "relax"
-    keywords |= {"device_mesh": d.doc(ty.mesh.label if is_named else ty.mesh), "placement": d.doc(ty.placement)}
+    keywords |= {"device_mesh": d.placed(by_label(d, ty.mesh), ty.mesh), "placement": d.doc(ty.placement)}
     if args and tensor.dtype and not _needs_rank(tensor):
         return d.R["DTensor"](*args, *keywords.values())
     if _needs_rank(tensor):
@@ -154,9 +148,6 @@ def _function_type(d: IRDocsifier, ty: ir.FuncType) -> D.Doc:
 
 rule(ir.AnyType)(lambda d, ty: d.R["Any"])
 rule(ir.TupleType, token="relax")(lambda d, ty: d.R["Tuple"](*d.docs(ty.fields)) if ty.fields else d.R["Tuple"])
-rule(ir.VDevice, token="relax")(
-    lambda d, device: d.doc(device_name(device)) if device.label else vdevice_call(d, device)
-)
 rule(ir.StringImm, token="relax")(lambda d, literal: d.R["str"](LiteralDoc(literal.value)))
 rule(ir.DataTypeImm)(lambda d, literal: d.R["dtype"](LiteralDoc(literal.value)))
 rule(ir.Tuple)(lambda d, value: D.TupleDoc(d.docs(value.fields)) if value.fields else d.R["tuple"]())

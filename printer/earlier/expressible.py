@@ -30,11 +30,15 @@ def written_operands(op: str, args: Sequence[Any], release: Release) -> Sequence
 def _stated_types(node: Any) -> Any:
     """The types in a node that reading takes as written, and does not refine."""
     if isinstance(node, ir.Function):
-        result = node.body.result.ty
-        is_refined = _has_string(result) and not contradicts(node.ret, result)
-        is_stated = not is_refined or ir.FuncType in map(type, ir.walk(node.ret))
-        return [param.ty for param in node.params], node.ret if is_stated else ()
+        return [param.ty for param in node.params], node.ret if _has_string(node.ret) and not _is_refined(node) else ()
     return node.var.ty if isinstance(node, ir.MatchCast) else getattr(node, "ty_args", ())
+
+
+def _is_refined(function: ir.Function) -> bool:
+    """Whether reading finds the strings in a function's result type from its body."""
+    result = function.body.result.ty
+    is_found = _has_string(result) and not contradicts(function.ret, result)
+    return is_found and ir.FuncType not in map(type, ir.walk(function.ret))
 
 
 def _has_string(types: Any) -> bool:
