@@ -56,6 +56,9 @@ READ = {
     "scalar in a weak result": "@R.function\ndef f(p: T.int64) -> R.Shape(ndim=1):\n    return R.shape([p + 1])",
     "string parameter": "@R.function\ndef f(s: I.StringType()):\n    return s",
     "vector scalar": KERNEL + "    x: T.int32x4 = A[0:4]\n    x = A[T.Ramp(4, 1, 4)]\n    A[0:4] = x",
+    "size declared again under the name of a TypeVar": 'n = TypeVar("n")\n'
+    + GRAPH
+    + "    n = T.int64()\n    y = R.match_cast(x, R.Tensor((n,)))\n    m = n\n    return m",
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',

@@ -209,7 +209,7 @@ class RelaxReader(Reader):
             value = value.value
         elif isinstance(value, ir.Var) and value in self.declarations and not value.name:
             earlier = self.scope.find(name)
-            value = earlier if isinstance(earlier, ir.Var) and earlier.ty is value.ty else value
+            value = self.adopted(earlier) if isinstance(earlier, ir.Var) and earlier.ty is value.ty else value
             name_variable(value, name)
         elif isinstance(value, ir.Var) and isinstance(value.name, SizeName):
             value = self._new_size(str(value.name), value.ty)
