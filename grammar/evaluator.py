@@ -219,7 +219,7 @@ class Evaluator:
             position, count = as_int(index), len(value.ty.fields)
             if not -count <= position < count:
                 raise Mistake(f"index {position} is out of range for a tuple of {count}")
-            return ir.TupleGetItem(value, position % count)
+            return value.fields[position] if isinstance(value, ir.Tuple) else ir.TupleGetItem(value, position % count)
         if isinstance(value, ir.Expr) and isinstance(value.ty, ir.ShapeType) and dims_of(value.ty) is not None:
             value = value.ty.values
         if isinstance(value, Builtin) and value.subscript:
@@ -440,7 +440,7 @@ class Evaluator:
 
     def _conditional(self, syntax: s.Conditional) -> Any:
         condition = self.evaluate(syntax.condition)
-        if not isinstance(condition, ir.Expr):
+        if not isinstance(condition, ir.Expr | Slices):
             return self.evaluate(syntax.value if condition else syntax.otherwise)
         return arithmetic.if_then_else(
             condition, self.evaluate(syntax.value), self.evaluate(syntax.otherwise), self.integer

@@ -43,6 +43,8 @@ class Metadata:
         ty = ir.TensorType() if "Const" in self.key else ir.STRING if "String" in self.key else ir.ANY
         return ir.MetadataRef(self.key, position, ty)
 
+    __iter__ = None
+
 
 def load_json(reader: Any, text: str) -> Metadata:
     import struct

@@ -69,13 +69,20 @@ def _binary(d: IRDocsifier, node: Any) -> D.Doc:
         is_kept = is_kept and not fold(cls, a, b) and not (by_zero and (cls is ir.Mul or cls in ir.DIVISIONS))
         # Python itself would work out an operation on two bare numbers.
         is_kept = is_kept and not (left.__class__ is right.__class__ is LiteralDoc)
-        if d.token == "relax" and a.ty is ir.INT32 and a.__class__ is not b.__class__:
-            left, right = (
-                LiteralDoc(x.value) if x.__class__ is ir.IntImm else doc for x, doc in ((a, left), (b, right))
-            )
+        if d.token == "relax" and a.__class__ is not b.__class__:
+            left, right = _beside(d, a, b, left), _beside(d, b, a, right)
     if is_kept and cls.symbol and not (cls is ir.Div and a.ty.is_integer):
         return D.BinaryDoc(cls.symbol, left, right)
     return d.T[_FUNCTIONS[cls] if is_kept and cls in _FUNCTIONS else cls.__name__](left, right)
+
+
+def _beside(d: IRDocsifier, operand: Any, other: ir.Expr, doc: D.ExprDoc) -> D.ExprDoc:
+    """In Relax too, a bare integer is int64 only beside another int64."""
+    if operand.__class__ is not ir.IntImm:
+        return doc
+    if operand.ty is ir.INT64 and other.ty is ir.VOID:
+        return typed_integer(d, operand)  # type: ignore[return-value]
+    return LiteralDoc(operand.value) if operand.ty is other.ty is ir.INT32 else doc
 
 
 _LITERALS = frozenset({ir.IntImm, ir.FloatImm})
@@ -152,8 +159,8 @@ def _result_type(d: IRDocsifier, ty: ir.Type) -> D.ExprDoc:
         return d.placed(LiteralDoc(d.tvm.dtype(ty.dtype)), ty)  # type: ignore[no-any-return]
     if d.tvm.buffer_variants and ir.same(ty, ir.HANDLE):
         return LiteralDoc("handle")
-    doc = d.doc(ty)
-    return (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")
+    doc: D.ExprDoc = d.doc(ty)
+    return doc if isinstance(ty, ir.StringType) else (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")
 
 
 @rule(ir.PrimCall)

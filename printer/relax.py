@@ -293,12 +293,12 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding) -> D.Doc:
         if not is_output and function_frame(d).once(_mentions)[var] <= 1:
             return D.ExprStmtDoc(doc)
     annotation = _annotation(d, var, value)
-    return D.AssignDoc(d.define(var), _assigned(d, doc, var.ty), annotation)
+    return D.AssignDoc(d.define(var), _assigned(d, doc, value, var.ty), annotation)
 
 
-def _assigned(d: IRDocsifier, value: D.ExprDoc, ty: ir.Type) -> D.ExprDoc:
-    """A bare number that is assigned reads as a tensor, unless the variable is a scalar."""
-    return d.R["prim_value"](value) if value.__class__ is LiteralDoc and not isinstance(ty, ir.PrimType) else value
+def _assigned(d: IRDocsifier, doc: D.ExprDoc, value: ir.Expr, ty: ir.Type) -> D.ExprDoc:
+    """A bare number that is assigned reads as a tensor, or as a scalar of the variable's type."""
+    return d.R["prim_value"](doc) if doc.__class__ is LiteralDoc and ty is not value.ty else doc
 
 
 @rule(ir.MatchCast)
@@ -324,7 +324,11 @@ def _branches(
     condition, suites = d.doc(branch.condition, branch), []
     for sequence in (branch.true_branch, branch.false_branch):
         statements, result = _sequence(d, sequence)
-        last = D.AssignDoc(target, _assigned(d, result, ty), annotation) if target else D.ExprStmtDoc(result)
+        last = (
+            D.AssignDoc(target, _assigned(d, result, sequence.result, ty), annotation)
+            if target
+            else D.ExprStmtDoc(result)
+        )
         suites.append([*statements, last])
     if isinstance(condition, LiteralDoc):
         # A bare literal would be decided while reading.

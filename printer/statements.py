@@ -188,6 +188,7 @@ def _has_no_subject(statement: ir.Stmt) -> bool:
 def _launch(d: IRDocsifier, launch: ir.LaunchThread) -> D.Doc:
     concise, var = d.is_concise, launch.var
     is_own = var not in d.variables and var.ty is launch.extent.ty and id(launch) in owners_around(d, var)
+    is_own = is_own and var not in ir.walk(launch.extent)
     value = d.T["launch_thread"](*d.docs((launch.thread if is_own else var, launch.extent)))
     with d.frame(launch):
         target = d.define(var) if is_own else None
@@ -275,7 +276,7 @@ def _block(d: IRDocsifier, block: ir.Block) -> D.Doc:
 
 @rule(ir.ScopeIds)
 def _scope_ids(d: IRDocsifier, ids: ir.ScopeIds) -> D.Doc:
-    keywords = {"preferred": d.doc(ids.preferred)} if ids.preferred else {}
+    keywords = {"preferred": d.doc(ids.preferred)} if ids.preferred is not None else {}
     if ids.vars[0].ty is not ir.INT32:
         keywords["dtype"] = LiteralDoc(ids.vars[0].dtype)
     value = D.CallDoc(d.T[ids.kind], d.docs([ids.extents] if ids.extents is not None else []), keywords)

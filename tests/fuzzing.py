@@ -9,6 +9,7 @@ import json
 import lzma
 import random
 import re
+import signal
 import sys
 import time
 import traceback
@@ -137,12 +138,16 @@ def exercise(text, check=True, release=None, **options):
     return True
 
 
+def give_up(*_):
+    raise TimeoutError("slow")
+
+
 def report(text, findings):
     """Run one input, and print the first finding of each kind."""
-    start = time.process_time()
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 5)
     try:
         exercise(text, check=len(text) % 4 != 0, **OPTIONS[len(text) % len(OPTIONS)])
-        assert time.process_time() - start < 5, "slow"
     except Exception as failure:
         place = traceback.extract_tb(failure.__traceback__)[-1]
         kind = (
@@ -157,6 +162,8 @@ def report(text, findings):
                     {"where": f"{place.filename}:{place.lineno}", "error": repr(str(failure))[:900], "text": text}
                 )
             )
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def main(mode, seconds, *corpora):

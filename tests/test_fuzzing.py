@@ -59,12 +59,45 @@ READ = {
     "size declared again under the name of a TypeVar": 'n = TypeVar("n")\n'
     + GRAPH
     + "    n = T.int64()\n    y = R.match_cast(x, R.Tensor((n,)))\n    m = n\n    return m",
+    "cast in a narrow index map": GRAPH
+    + '    m = T.index_map(lambda i: (i // 2, i % T.Cast("int32", 2)), index_dtype="int32")\n'
+    + "    return R.layout_transform(x, m)",
+    "call inside arithmetic": MODULE
+    + "    @R.function\n    def g(a: T.int64):\n        return a\n"
+    + "    @R.function\n    def f(a: T.int64):\n        return -M.g(a)",
+    "no preferred extents": TIRX + "    A[T.cta_id([4], ())] = 0",
+    "narrow size in an index map": GRAPH.replace("c:", "n: T.int32, c:")
+    + "    return R.layout_transform(x, lambda i: (i, T.Select(i < n, 1, 0) + T.clz(n) * 0))",
+    "field of a tuple that is written out": GRAPH + "    a, b = R.tuple(8, x)\n    return R.tuple(a, b)[1]",
+    "emitted empty tuple": GRAPH + "    y = R.emit(())\n    return (y, R.emit(()))",
+    "pointer to a string": KERNEL.replace("T.int32", "T.handle(I.StringType())") + "    A[0] = 0",
+    "typed flag of a gradient": GRAPH
+    + '    return R.call_tir_with_grad(I.GlobalVar("g"), (x,), R.Tensor((4,), "float32"), "h", {"k": T.bool(True)})',
+    "type of a string in attributes": GRAPH + '    R.func_attr({"a": I.StringType()})\n    return x',
+    "layout of a vector extent": TIRX + "    B = A.local(A[0:4])",
+    "ranges whose extents overflow": BLOCK
+    + '            for k, j in T.grid((T.min_value("int64"), n), 2):\n'
+    + '                for z in range(2, T.min_value("int32")):\n                    A[z] = 0',
+    "integers in the operands of Relax scalars": GRAPH
+    + "    one = T.meta_var(T.int64(1))\n"
+    + "    return (T.prefetch([one]), T.Shuffle([one], [one]), T.prefetch() < one)",
+    "slice as a condition": KERNEL + "    if A[0:4]:\n        A[0] = 1",
+    "masked store without an index": KERNEL + "    T.masked_store(A, n, n < 1)",
+    "LLVM intrinsic without a name": KERNEL + '    T.call_llvm_intrin("int32")',
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
 }
 REFUSED = {
     "vector bound": (KERNEL + "    T.tile.memset(A[0 : T.Broadcast(8, 4)], 0)", "must be a scalar"),
+    "slice as a list": (KERNEL + '    T.Call("tirx.exp", A[0:4])', "cannot take"),
+    "slice searched": (KERNEL + '    A[0] = 1 in metadata["a"]', "cannot combine"),
+    "pointer to a tuple": (KERNEL + "    T.tvm_access_ptr([1], A.data, 0, 8, 1)", "a dtype or a pointer"),
+    "whole of a vector extent": (
+        BLOCK.replace("(8,)", "T.Ramp(0, 1, 4)") + "            T.call_extern('int8', 'g', A.data)",
+        "scalar",
+    ),
+    "axis of floats": (BLOCK + '            w = T.axis.spatial(8, i, dtype="float64")', "counts with an integer"),
     "loop in attributes": (KERNEL + '    T.func_attr({"a": T.grid(2, 2)})', "the header of a loop"),
     "local in attributes": (KERNEL + '    B = T.alloc_buffer((2,))\n    T.func_attr({"a": B})', "`B`"),
     "local in a parameter": (
@@ -148,6 +181,16 @@ def test_a_size_may_have_the_name_of_its_function():
     assert exercise('@R.function\ndef m(x: R.Tensor(("m",))):\n    return x', check=False, release="0.23")
 
 
-def test_a_thread_that_is_used_before_its_launch_is_declared_as_one():
-    body = '    t = T.env_thread("threadIdx.x")\n    A[t] = 0\n    with T.launch_thread(t, 4):\n        A[t] = 1'
+@pytest.mark.parametrize("launch", ["A[t] = 0\n    with T.launch_thread(t, 4):", "with T.launch_thread(t, t):"])
+def test_a_thread_that_is_used_before_its_launch_is_declared_as_one(launch):
+    body = f'    t = T.env_thread("threadIdx.x")\n    {launch}\n        A[t] = 1'
     assert exercise(KERNEL + body, check=False)
+
+
+def test_a_slice_as_a_condition_is_not_decided_while_reading():
+    assert "if A[T.Ramp(0, 1, 4)]:" in tvmscript.parse(READ["slice as a condition"]).script()
+
+
+def test_a_range_that_ends_before_its_start_is_empty_even_if_unsigned():
+    kernel = tvmscript.parse(KERNEL + "    for i in range(T.uint32(5), T.uint32(2)):\n        A[0] = 1")
+    assert kernel.body[0].extent.value == 0

@@ -224,9 +224,9 @@ def match_cast(reader: RelaxReader, value: Any, ty: Any) -> Cast:
 
 
 @R.define(**_STATEMENT)
-def emit(reader: RelaxReader, value: Any, annotate_ty: Any = None) -> ir.Var:
+def emit(reader: RelaxReader, value: Any, annotate_ty: Any = None) -> Any:
     """Bind a value to a new variable."""
-    return reader.emit(as_value(value), "", as_type(annotate_ty) if annotate_ty else None)
+    return reader.mention(reader.emit(as_value(value), "", as_type(annotate_ty) if annotate_ty else None))
 
 
 @R.define(**_STATEMENT)

@@ -223,10 +223,14 @@ class RelaxReader(Reader):
             value = self.emit(given, name, annotation)
             if isinstance(given, ir.DataTypeImm | ir.IntImm):
                 self._literals[value] = given
+        self.scope.bind(name, self.mention(value))
+
+    def mention(self, value: Any) -> Any:
+        """What stands for `value` in later statements. R.output can still tell which variable an empty tuple was."""
         if isinstance(value, ir.Var) and value.ty.__class__ is ir.TupleType and not value.ty.fields:
             self.units[unit := _operand(value)] = value
-            value = unit
-        self.scope.bind(name, value)
+            return unit
+        return value
 
     def _seeing_literals(self, call: ir.Call) -> ir.Call:
         """Type rules see through a variable to the dtype or integer that it was bound to."""
@@ -304,7 +308,7 @@ class RelaxReader(Reader):
         ty = restricted(join(first.ty, second.ty), self.visible)
         if isinstance(true_branch.result, ir.Var) and isinstance(false_branch.result, ir.Var):
             ty = self._type_of_copy(ty, value.ty)
-        self.scope.bind(first.name, self.emit(value, first.name, ty))
+        self.scope.bind(first.name, self.mention(self.emit(value, first.name, ty)))
 
     def _type_of_copy(self, annotation: ir.Type, ty: ir.Type) -> ir.Type:
         """A variable that is assigned another one keeps all that is known of it."""

@@ -63,7 +63,14 @@ def _as_attribute_path(instruction: str) -> str:
 
 
 def _operands(reader: Evaluator, args: Any) -> list[Any]:
-    return [as_scalar(arg, reader.integer) if arg.__class__ is int else arg for arg in args]
+    return [_operand(reader, arg) for arg in args]
+
+
+def _operand(reader: Evaluator, value: Any) -> Any:
+    """`value`, with the language's type on each bare integer in it."""
+    if value.__class__ is int:
+        return as_scalar(value, reader.integer)
+    return _operands(reader, value) if value.__class__ in (tuple, list) else value
 
 
 def _intrinsic(name: str) -> Builtin:
@@ -115,7 +122,7 @@ T.define("cast")(lambda reader, value, dtype: cast(as_scalar(value), as_prim_typ
 T.define("IntImm FloatImm")(lambda reader, dtype, value: constant(value, as_prim_type(dtype)))
 T.define("StringImm")(lambda reader, value: ir.StringImm(as_text(value)))
 T.define("Ramp ramp")(lambda reader, base, stride, lanes: indexing.ramp(*_operands(reader, (base, stride, lanes))))
-T.define("Range")(lambda reader, begin, end: indexing.range_between(begin, end))
+T.define("Range")(lambda reader, begin, end: indexing.range_between(*_operands(reader, (begin, end))))
 T.define("ceildiv")(lambda reader, a, b: (as_scalar(a, reader.integer) + b - 1) // b)
 T.define("infinity")(lambda reader, dtype: constant(math.inf, as_prim_type(dtype)))
 T.define("meta_var")(lambda reader, value: MetaValue(value))
@@ -166,12 +173,13 @@ def if_then_else(reader: Evaluator, cond: Any, t: Any, f: Any, dtype: Any = None
 @T.define("Broadcast broadcast")
 def Broadcast(reader: Evaluator, value: Any, lanes: Any) -> ir.Expr:
     """A vector of copies."""
-    return ir.Broadcast(as_scalar(*_operands(reader, [value])), *indexing.lanes_of(lanes))
+    return ir.Broadcast(as_scalar(value, reader.integer), *indexing.lanes_of(lanes))
 
 
 @T.define()
 def Shuffle(reader: Evaluator, vectors: Any, indices: Any) -> ir.Expr:
     """Lanes picked from vectors laid end to end."""
+    vectors, indices = _operands(reader, (vectors, indices))
     return ir.Shuffle(tuple(map(as_scalar, as_sequence(vectors))), tuple(map(indexing.as_index, as_sequence(indices))))
 
 
@@ -181,7 +189,7 @@ def Let(reader: Evaluator, expr: Any, where: dict[Any, Any]) -> ir.Expr:
     ((var, value),) = where.items()
     if not isinstance(var, ir.Var):
         raise expected("a variable", var)
-    return ir.Let(var, as_operand(value), as_operand(expr))
+    return ir.Let(var, *map(as_operand, _operands(reader, (value, expr))))
 
 
 @T.define("abs")
@@ -283,7 +291,7 @@ def as_lambda(reader: Evaluator, function: Any, types: Callable[[int], ir.Type])
 @T.define()
 def comm_reducer(reader: Evaluator, combiner: Any, identity: Any) -> ir.Node:
     """How a reduction combines values, and what it starts from."""
-    start = tuple([as_scalar(item) for item in as_sequence(identity)])
+    start = tuple([as_scalar(item, reader.integer) for item in as_sequence(identity)])
     function = as_lambda(reader, combiner, lambda position: start[position % len(start)].ty)
     body = as_sequence(function.body)
     return ir.CommReducer(function.replace(body=body[0] if len(body) == 1 else body), start)

@@ -59,14 +59,20 @@ class Immutable:
         self.ty = ty
 
 
+def as_counter_type(dtype: Any) -> ir.PrimType:
+    """The type of the variable of a loop or a block axis."""
+    ty = as_prim_type(dtype)
+    if not ty.is_integer or not ty.is_scalar:
+        raise Mistake(f"a loop counts with an integer, not with dtype {ty.dtype}")
+    return ty
+
+
 def loop(
     kind: str, start: Any, stop: Any, step: Any = None, annotations: Any = None, dtype: Any = None, thread: Any = None
 ) -> ir.For:
     """A loop without a body. Its variable has the type of the wider bound."""
     domain = range_to(start) if stop is None else range_between(start, stop)
-    ty = as_prim_type(dtype) if dtype else domain.min.ty
-    if not ty.is_integer or not ty.is_scalar:
-        raise Mistake(f"a loop counts with an integer, not with dtype {ty.dtype}")
+    ty = as_counter_type(dtype or domain.min.ty)
     step = None if step is None or is_constant(as_index(step), 1) else cast(as_index(step), ty)
     return ir.For(
         ir.Var("", ty),

@@ -103,7 +103,13 @@ class TirReader(Reader):
         if not isinstance(function, ir.GlobalVar):
             raise Mistake(f"{describe(function)} cannot be called")
         ret = getattr(function.ty, "ret", ir.ANY)
-        ty = ret if isinstance(ret, ir.PrimType) else ir.HANDLE if isinstance(ret, ir.AnyType) else ir.VOID
+        ty = (
+            ret
+            if isinstance(ret, ir.PrimType)
+            else ir.HANDLE
+            if isinstance(ret, ir.AnyType | ir.PointerType)
+            else ir.VOID
+        )
         return ir.PrimCall(function, tuple([as_operand(arg) for arg in args]), ty)
 
     def store(self, place: Any, value: Any) -> None:
@@ -292,7 +298,7 @@ class TirReader(Reader):
         condition = self.evaluate(statement.syntax.value)
         if keyword == "while":
             self.suite.append(ir.While(as_scalar(condition), self.body(statement.body), self.span))
-        elif isinstance(condition, ir.Expr):
+        elif isinstance(condition, ir.Expr | Slices):
             condition, then = as_scalar(condition), self.body(statement.body)
             self.suite.append(
                 ir.IfThenElse(condition, then, self.body(statement.orelse) if statement.orelse else (), self.span)

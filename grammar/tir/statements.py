@@ -11,7 +11,7 @@ from tvmscript.grammar.attributes import read_attributes
 from tvmscript.grammar.evaluator import Evaluator
 from tvmscript.grammar.reader import Decoration
 from tvmscript.grammar.tir.expressions import T
-from tvmscript.grammar.tir.headers import BlockParts, Enclosure, Immutable, Loops, loop
+from tvmscript.grammar.tir.headers import BlockParts, Enclosure, Immutable, Loops, as_counter_type, loop
 from tvmscript.grammar.tir.reader import STATEMENT, TirReader, assertion
 from tvmscript.nodes.arithmetic import as_condition, as_scalar, cast, is_constant
 from tvmscript.nodes.indexing import as_index, as_region, range_between, range_to
@@ -164,7 +164,7 @@ def _axis(kind: str) -> Callable[..., ir.Var]:
     def declare(reader: TirReader, dom: Any, binding: Any, dtype: Any = "int32") -> ir.Var:
         if not isinstance(dom, ir.Range):
             dom = range_between(*dom) if isinstance(dom, tuple | list) else range_to(dom)
-        ty = max(dom.min.ty, as_prim_type(dtype), key=lambda ty: ty.bits)
+        ty = max(dom.min.ty, as_counter_type(dtype), key=lambda ty: ty.bits)
         return _add_axis(reader, kind, ir.Range(cast(dom.min, ty), cast(dom.extent, ty)), as_index(binding), ty)
 
     return declare

@@ -30,8 +30,13 @@ def written_operands(op: str, args: Sequence[Any], release: Release) -> Sequence
 def _stated_types(node: Any) -> Any:
     """The types in a node that reading takes as written, and does not refine."""
     if isinstance(node, ir.Function):
-        return [param.ty for param in node.params], node.ret if _has_string(node.ret) and not _is_refined(node) else ()
-    return node.var.ty if isinstance(node, ir.MatchCast) else getattr(node, "ty_args", ())
+        result = node.ret if _has_string(node.ret) and not _is_refined(node) else ()
+        return [param.ty for param in node.params], result, _types_in(node.attrs)
+    return node.var.ty if isinstance(node, ir.MatchCast) else (node.ty_args, _types_in(node.attrs))
+
+
+def _types_in(attrs: Any) -> list[ir.Node]:
+    return [item for item in ir.walk(attrs, lambda item: False) if isinstance(item, ir.Type)]
 
 
 def _is_refined(function: ir.Function) -> bool:

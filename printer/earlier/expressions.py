@@ -50,9 +50,22 @@ def handle_owner(node: ir.Node) -> Any:
     return None
 
 
+def _is_masked_access(call: ir.PrimCall) -> bool:
+    """Whether `vload` or `vstore` with a predicate gives this very call."""
+    match call.op, call.args:
+        case "masked_load", (ir.Buffer() as buffer, *indices, _):
+            ty = call.ty
+        case "masked_store", (ir.Buffer() as buffer, value, *indices, _):
+            ty = value.ty
+        case _:
+            return False
+    fits = 0 < len(indices) == len(buffer.shape) and all(getattr(index.ty, "is_integer", False) for index in indices)
+    return fits and not call.attrs and ir.BufferLoad(buffer, tuple(indices)).ty is ty
+
+
 @rule(ir.PrimCall, when="sliced_loads")
 def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
-    if call.op in ("masked_load", "masked_store") and len(call.args) > 2 and isinstance(call.args[0], ir.Buffer):
+    if _is_masked_access(call):
         buffer, *parts, mask = d.docs(call.args)
         if call.op == "masked_load":
             return buffer.attr("vload")(D.ListDoc(parts), predicate=mask)  # type: ignore[no-any-return]
@@ -63,7 +76,7 @@ def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
         keywords = {key: d.doc(value) for key, value in (call.attrs or {}).items()}
         return d.T[str(call.op)](d.doc(call.ty.dtype), *d.docs(call.args), **keywords)
     doc = todays_rule(d, call)
-    if d.tvm.counted_intrinsics and str(call.op).startswith("call_llvm"):
+    if d.tvm.counted_intrinsics and str(call.op).startswith("call_llvm") and call.args:
         doc.args = [*doc.args[:2], d.T["uint32"](LiteralDoc(len(call.args) - 1)), *doc.args[2:]]
     return doc  # type: ignore[no-any-return]
 

@@ -52,7 +52,10 @@ class _Scalars:
 
     def value_of(self, expr: ir.Expr) -> ir.Expr | None:
         """What a scalar is known to equal, in terms of symbols."""
-        return self.values.get(expr, expr) if isinstance(expr, (ir.Var, *_SCALARS)) else None  # type: ignore[arg-type]
+        is_scalar = isinstance(expr, (ir.Var, *_SCALARS)) and {ir.Call, ir.GlobalVar}.isdisjoint(
+            map(type, ir.walk(expr))
+        )
+        return self.values.get(expr, expr) if is_scalar else None  # type: ignore[call-overload]
 
 
 def _scalars(d: IRDocsifier) -> _Scalars:

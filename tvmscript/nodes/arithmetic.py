@@ -120,7 +120,7 @@ def as_scalar(value: Any, integer: PrimType = INT32) -> Expr:
     raise Mistake(f"expected a number or a scalar expression, got {describe(value)}")
 
 
-def _wrapped(value: int, ty: PrimType) -> IntImm:
+def wrapped(value: int, ty: PrimType) -> IntImm:
     low, high = integer_range(ty)
     return IntImm(value if low <= value <= high else (value - low) % (high - low + 1) + low, ty)
 
@@ -194,7 +194,7 @@ def _fold_constants(cls: type[Binary], a: Any, b: Any) -> Expr | None:
         return None
     if ty.kind != "float":
         result = _ON_NUMBERS[cls](x, y)
-        return constant(result, BOOL) if issubclass(cls, Comparison) else _wrapped(result, ty)
+        return constant(result, BOOL) if issubclass(cls, Comparison) else wrapped(result, ty)
     if issubclass(cls, Comparison):
         return constant(_ON_NUMBERS[cls](x, y), BOOL)
     if cls in (Min, Max):

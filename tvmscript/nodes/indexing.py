@@ -5,7 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript.errors import Mistake, counted
-from tvmscript.nodes.arithmetic import as_scalar, binary, cast, checked_operands, is_constant, promote
+from tvmscript.nodes.arithmetic import (
+    as_scalar,
+    binary,
+    cast,
+    checked_operands,
+    constant,
+    integer_range,
+    is_constant,
+    promote,
+)
 from tvmscript.nodes.buffers import Buffer, BufferLoad, BufferRegion
 from tvmscript.nodes.equality import same
 from tvmscript.nodes.expressions import Add, Expr, IntImm, Mul, PrimCall, Ramp, Range, Sub
@@ -21,6 +30,10 @@ def extent_between(start: Expr, stop: Expr) -> Expr:
         start, stop = promote(start, stop)
     if is_constant(start, 0):
         return stop
+    if isinstance(start, IntImm) and isinstance(stop, IntImm):
+        # Wrapping around would make an empty range a long one.
+        extent = stop.value - start.value
+        return constant(extent if extent >= integer_range(stop.ty)[0] else 0, stop.ty)
     if isinstance(stop, Add) and same(stop.a, start):
         return stop.b
     # Nothing is known of what a device intrinsic gives, so it cannot be simplified.
@@ -125,6 +138,9 @@ class Slices:
                     item = outer.min + item
             items.append(item)
         return subscript(self.buffer, (*items, *inner))
+
+    # Python would loop over it by indexing, without end.
+    __iter__ = None
 
 
 _ONES: dict[PrimType, IntImm] = {}

@@ -17,7 +17,7 @@ THREAD_AXES = frozenset(
 def row_major(shape: tuple[Expr, ...]) -> TileLayout:
     """The layout that a TIRx buffer has unless it names one."""
     iters = []
-    stride: Expr = IntImm(1, shape[-1].ty) if shape else IntImm(1)
+    stride: Expr = IntImm(1, shape[-1].ty.element) if shape else IntImm(1)
     for extent in reversed(shape):
         iters.append(LayoutIter(extent, stride))
         stride = stride * extent

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tvmscript.nodes.arithmetic import binary, cast
+from tvmscript.nodes.arithmetic import binary, cast, wrapped
 from tvmscript.nodes.expressions import Add, Cast, Expr, FloorDiv, FloorMod, IntImm, Mul, Sub
 from tvmscript.nodes.schema import Node, Variable
 from tvmscript.nodes.types import INT32, INT64, PrimType
@@ -105,16 +105,16 @@ class Polynomials:
             product = cast(self.atoms[monomial[0]], ty)
             for number in monomial[1:]:
                 product = Mul(product, cast(self.atoms[number], ty))
-            product = binary(Mul, product, IntImm(abs(coefficient), ty))
+            product = binary(Mul, product, wrapped(abs(coefficient), ty))
             if coefficient > 0:
                 total = Add(total, product) if total else product
             else:
                 if total is None or offset > 0:
-                    total, offset = Add(total, IntImm(offset, ty)) if total else IntImm(offset, ty), 0
+                    total, offset = Add(total, wrapped(offset, ty)) if total else wrapped(offset, ty), 0
                 total = Sub(total, product)
         if total is None:
-            return IntImm(offset, ty)
-        return binary(Add if offset > 0 else Sub, total, IntImm(abs(offset), ty))
+            return wrapped(offset, ty)
+        return binary(Add if offset > 0 else Sub, total, wrapped(abs(offset), ty))
 
 
 def _is_small(term: tuple[Monomial, int]) -> bool:

@@ -167,6 +167,6 @@ def _as_dltensor(buffer: ir.Buffer) -> ir.Expr:
 
 def _pointer_into(name: str, operands: list[ir.Expr]) -> ir.Type:
     if name == "tvm_access_ptr":
-        return ir.PointerType(operands[0].ty, getattr(operands[-4:][0].ty, "scope", "global"))
+        return ir.PointerType(as_result_type(operands[0].ty), getattr(operands[-4:][0].ty, "scope", "global"))
     target = operands[0].buffer if isinstance(operands[0], ir.BufferLoad) else operands[0]
     return target.ty if isinstance(target, ir.Buffer) else ir.HANDLE

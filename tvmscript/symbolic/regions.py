@@ -10,7 +10,7 @@ from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.limits import deep_work
 from tvmscript.nodes.arithmetic import binary, cast
-from tvmscript.nodes.indexing import point
+from tvmscript.nodes.indexing import point, range_to
 from tvmscript.symbolic.intervals import EVERYTHING, Interval, Intervals
 from tvmscript.symbolic.simplifier import INDEX_TYPES, Simplifier, provably_equal, simplify
 
@@ -168,7 +168,7 @@ def _hull(intervals: Sequence[Interval]) -> Interval:
 def _range(interval: Interval, size: ir.Expr) -> ir.Range:
     low, high = interval
     if low is None or high is None:
-        return ir.Range(ir.IntImm(0, size.ty), size)
+        return range_to(size)
     if low is high or provably_equal(low, high):
         return point(low)
     extent = binary(ir.Sub, binary(ir.Add, high, 1), low)

@@ -24,7 +24,7 @@ def _as_kernel(value: Any) -> ir.Expr:
 
 Outputs = Annotated[tuple[ir.Type, ...], TypeArguments(_as_outputs)]
 Kernel = Annotated[ir.Expr, Operand(_as_kernel)]
-Options = Annotated[dict[str, Any] | None, Attribute(as_attributes)]
+Options = Annotated[dict[str, Any] | None, Attribute(lambda value: as_attributes(value, ir.INT64))]
 
 
 def declared_result(ty_args: Sequence[ir.Type]) -> ir.Type:

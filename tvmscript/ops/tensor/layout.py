@@ -6,7 +6,8 @@ from typing import Annotated, Any, NamedTuple
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.nodes.arithmetic import as_scalar, constant
+from tvmscript.nodes.arithmetic import as_scalar, constant, if_then_else, promote, select
+from tvmscript.nodes.traversal import bound_in
 from tvmscript.ops.kernels import Array, updated
 from tvmscript.ops.operator import operator
 from tvmscript.ops.parameters import Attribute, Tensor, tensor_type
@@ -75,15 +76,29 @@ def _extent_for(index: ir.Expr, extents: Mapping[ir.Var, ir.Expr]) -> ir.Expr:
     return simplify((_numeric_reach if is_long else _reach)(index, extents).extent)
 
 
-def _as_int64(item: Any) -> ir.Expr | None:
-    return item.replace(ty=ir.INT64) if isinstance(item, ir.Var | ir.IntImm) and item.ty is ir.INT32 else None
+def _widened(index_map: ir.IndexMap) -> ir.IndexMap:
+    """Extents are int64, so a narrower index_dtype could only overflow."""
+    params = bound_in(index_map)
+
+    def widen(item: Any) -> ir.Expr | None:
+        match item:
+            case ir.IntImm() | ir.Var() if item.ty is ir.INT32 and (isinstance(item, ir.IntImm) or item in params):
+                return item.replace(ty=ir.INT64)
+            case ir.Binary() if item.a.ty is not item.b.ty:
+                return type(item)(*promote(item.a, item.b))
+            case ir.Select(condition, a, b):
+                return select(condition, a, b)
+            case ir.PrimCall("if_then_else", (condition, a, b)):
+                return if_then_else(condition, a, b)
+        return None
+
+    return ir.rewrite(index_map, widen)
 
 
 def _as_index_map(value: Any) -> ir.IndexMap:
     if not isinstance(value, ir.IndexMap):
         raise expected("a lambda or a T.index_map", value)
-    # Extents are int64, so a narrower index_dtype could only overflow.
-    return ir.rewrite(value, _as_int64)
+    return _widened(value)
 
 
 def _arguments(x: Any, index_map: Any, pad_value: Any = None) -> dict[str, Any]:
