@@ -167,6 +167,13 @@ def test_pooling_gradients(check, normal):
     check(f"grad.avg_pool2d_backward(grad, x, [3, 3], {written(options)})", of_mean, grad=grad, x=x)
 
 
+def test_the_gradient_of_a_maximum_goes_to_the_first_peak_or_nan_whatever_the_sizes(check):
+    x, grad = np.float32([[[[1, 1, 5, np.nan], [0, 1, 2, np.nan]]]]), np.float32([[[[3, 7]]]])
+    expected = [[[[3, 0, 0, 7], [0, 0, 0, 0]]]]
+    for symbolic in ({}, {"x": [0, 3], "grad": [3]}):
+        check("grad.max_pool2d_backward(grad, x, 2, 2)", expected, grad=grad, x=x, symbolic=symbolic)
+
+
 def test_the_mean_of_narrow_integers_does_not_overflow(check):
     check("nn.avg_pool1d(x, 3)", [[[110, 36]]], x=np.int8([[[100, 110, 120, -120]]]))
 
@@ -177,5 +184,5 @@ def test_a_negative_dilation_is_refused(run, normal):
 
 
 def test_the_gradient_of_pooling_needs_images(run, normal):
-    with pytest.raises(RunError, match="`output_grad` has 2 dimensions, but its layout 'NCHW' has 4"):
+    with pytest.raises(ScriptError, match="`output_grad` has 2 dimensions, but its layout 'NCHW' has 4"):
         run("grad.avg_pool2d_backward(grad, x)", grad=normal(4, 4), x=normal(4, 4, 4, 4))

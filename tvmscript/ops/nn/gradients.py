@@ -7,14 +7,18 @@ from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
-from tvmscript.ops.arrays import wide
-from tvmscript.ops.checks import require_positive
-from tvmscript.ops.nn.layouts import layout_of, packed, require_layout, unpacked
-from tvmscript.ops.nn.pooling import PRINTED_ATTRIBUTES
-from tvmscript.ops.nn.spatial import SpatialOperator, slides, taps
+from tvmscript.nodes.arithmetic import cast, constant, select
+from tvmscript.ops.arrays import converted, flattened, padded, widened
+from tvmscript.ops.checks import require_positive, require_shape
+from tvmscript.ops.kernels import Array, like, reduced, stored, updated
+from tvmscript.ops.nn.layouts import layout_of, parse_layout, relaid, require_layout
+from tvmscript.ops.nn.pooling import PRINTED_ATTRIBUTES, elements_counted
+from tvmscript.ops.nn.spatial import Slide, SpatialOperator, slides
 from tvmscript.ops.operator import Operator, operator
 from tvmscript.ops.parameters import Flag, Ints, OptionalInt, OptionalText, Tensor, Text, Value
-from tvmscript.ops.shapes import axis_of
+from tvmscript.ops.shapes import axis_of, product, shown
+from tvmscript.ops.values import as_int, as_size
+from tvmscript.symbolic import provably_equal, simplify
 
 
 def _marked(input: Value) -> ir.Type:
@@ -44,11 +48,41 @@ def _pooled_gradient(
     return data
 
 
+def _zeros(shape: Sequence[ir.Expr], ty: ir.PrimType) -> Array:
+    return Array(shape, lambda *at: constant(0, ty))
+
+
+def _winners(image: Array, along: Sequence[Slide], shape: Sequence[ir.Expr]) -> Array:
+    """The number of the first maximum in each window. A NaN beats all else."""
+    margins = {axis: (slide.before, slide.after + slide.stride) for axis, slide in enumerate(along, 2)}
+    framed = stored(padded(image, margins, constant(-math.inf, image.ty)), "framed")
+    window = [slide.window for slide in along]
+    peaks = reduced(ir.Max, shape, window, lambda at, tap: framed[_met(along, at, tap)], "peaks")
+
+    def number(at: Sequence[ir.Expr], tap: Sequence[ir.Expr]) -> ir.Expr:
+        value = framed[_met(along, at, tap)]
+        wins = ir.Or(ir.EQ(value, peaks[at]), ir.NE(value, value))
+        return select(wins, cast(tap[0] * window[1] + tap[1], ir.INT32), math.prod(window))
+
+    return reduced(ir.Min, shape, window, number, "winners")
+
+
+def _met(along: Sequence[Slide], at: Sequence[ir.Expr], tap: Sequence[ir.Expr]) -> list[ir.Expr]:
+    """The place in the padded image of one element of the window at `at`."""
+    return [*at[:2], *[i * slide.stride + k * slide.dilation for slide, i, k in zip(along, at[2:], tap)]]
+
+
+def _in_nchw(name: str, array: Array, text: str) -> Array:
+    require_layout(name, array.ndim, layout := layout_of(text, "NCHW"))
+    array = relaid(array, layout, parse_layout("NCHW"))
+    return widened(array) if array.ty.kind == "float" else converted(array, ir.FLOAT32)
+
+
 def _unpool(
     is_max: bool,
-    np: Any,
-    output_grad: Any,
-    data: Any,
+    out: Any,
+    output_grad: Array,
+    data: Array,
     pool_size: Sequence[int],
     strides: Sequence[int],
     padding: Sequence[int],
@@ -59,36 +93,48 @@ def _unpool(
     out_layout: str,
 ) -> Any:
     """Each window's gradient goes to the first of its maxima, or in equal shares to all that its mean counts."""
-    require_layout("data", data.ndim, layout_of(layout, "NCHW"))
-    require_layout("output_grad", output_grad.ndim, layout_of(out_layout, "NCHW"))
-    image, grad = unpacked(data, layout, "NCHW"), wide(np, unpacked(output_grad, out_layout, "NCHW"))
+    image, grad = _in_nchw("data", data, layout), _in_nchw("output_grad", output_grad, out_layout)
+    require_positive("pool_size", *pool_size)
     require_positive("dilation", *dilation)
     along = slides(pool_size, strides, dilation, padding)
-    sizes, counts = image.shape[2:], grad.shape[2:]
-    most = [slide.positions(size, (slide.stride - 1) * ceil_mode) for slide, size in zip(along, sizes)]
-    if grad.shape[:2] != image.shape[:2] or any(not 0 <= limit - n <= ceil_mode for n, limit in zip(counts, most)):
-        raise Mistake(f"`output_grad` has shape {output_grad.shape}, which pooling {data.shape} does not give")
-    margins = [(slide.before, slide.after + slide.stride) for slide in along]
-    windows = list(taps(along, counts))
-    if is_max:
-        framed = np.pad(wide(np, image), [(0, 0), (0, 0), *margins], constant_values=-math.inf)
-        winners = np.stack([framed[met] for met in windows]).argmax(0)
-    elif count_include_pad:
-        grad = grad / len(windows)
-    else:
-        inside = np.pad(np.ones(sizes, grad.dtype), margins)
-        grad = grad / np.maximum(sum(inside[met] for met in windows), 1)
-    result = np.zeros((*image.shape[:2], *[size + sum(margin) for size, margin in zip(sizes, margins)]), grad.dtype)
-    for number, met in enumerate(windows):
-        result[met] += np.where(winners == number, grad, 0) if is_max else grad
-    result = result[(..., *[slice(slide.before, slide.before + size) for slide, size in zip(along, sizes)])]
-    return packed(np, result, "NCHW", layout)
+    spare = [simplify(size - given) for size, given in zip(image.shape[:2], grad.shape)]
+    spare += [
+        simplify(slide.positions(size, (slide.stride - 1) * ceil_mode) - given)
+        for slide, size, given in zip(along, image.shape[2:], grad.shape[2:])
+    ]
+    if not all(isinstance(count, ir.IntImm) for count in spare):
+        return NotImplemented
+    if any(not 0 <= as_int(count) <= (ceil_mode and axis > 1) for axis, count in enumerate(spare)):
+        given, pooled = [", ".join(map(shown, array.shape)) for array in (output_grad, data)]
+        raise Mistake(f"`output_grad` has shape ({given}), which pooling ({pooled}) does not give")
+
+    def share(*at: ir.Expr) -> ir.Expr:
+        sides = [
+            elements_counted(slide, i, size, False, ceil_mode) for slide, i, size in zip(along, at[2:], image.shape[2:])
+        ]
+        return grad[at] / cast(as_size(math.prod(pool_size)) if count_include_pad else product(sides), grad.ty)
+
+    shares = grad if is_max else stored(Array(grad.shape, share), "shares")
+    winners = _winners(image, along, grad.shape) if is_max else None
+
+    def add(total: Array, n: ir.Expr, c: ir.Expr, row: ir.Expr, column: ir.Expr, *position: ir.Expr) -> Any:
+        at = (n, c, *position)
+        place, part = _met(along, at, (row, column)), shares[at]
+        if winners:
+            part = select(ir.EQ(winners[at], cast(row * pool_size[1] + column, ir.INT32)), part, like(0, part))
+        return place, total[place] + part
+
+    frame = [simplify(size + (s.before + s.after + s.stride)) for s, size in zip(along, image.shape[2:])]
+    zeros = _zeros([*image.shape[:2], *frame], grad.ty)
+    total = updated(zeros, "SSOOSS", [*grad.shape[:2], *map(as_size, pool_size), *grad.shape[2:]], add, "unpool")
+    result = Array(image.shape, lambda n, c, h, w: total[n, c, h + along[0].before, w + along[1].before])
+    return relaid(result, parse_layout("NCHW"), parse_layout(layout))
 
 
 for _kind in ("max", "avg"):
     _doc = f"The gradient of `{_kind}_pool2d` with respect to the data."
     _backward = SpatialOperator(f"grad.{_kind}_pool2d_backward", 2, _pooled_gradient, _doc, prints=PRINTED_ATTRIBUTES)
-    _backward.in_library(partial(_unpool, _kind == "max"))
+    _backward.lowering(partial(_unpool, _kind == "max"))
 
 
 def _without_mode(output_grad: Any, x: Any, indices: Any, axis: Any = None, mode: Any = "") -> dict[str, Any]:
@@ -102,15 +148,21 @@ def take_backward(output_grad: Tensor, x: Tensor, indices: Tensor, axis: Optiona
     return x
 
 
-@take_backward.in_library
-def _take_backward(np: Any, output_grad: Any, x: Any, indices: Any, axis: int | None) -> Any:
-    grad = output_grad if output_grad.dtype.kind in "iu" else wide(np, output_grad)
-    result = np.zeros(x.size if axis is None else x.shape, grad.dtype)
-    axis = axis_of(axis or 0, result.ndim)
-    if grad.shape != (taken := (*result.shape[:axis], *indices.shape, *result.shape[axis + 1 :])):
-        raise Mistake(f"`output_grad` must have the shape of what was taken, {taken}, got {grad.shape}")
-    outside = indices[(indices < 0) | (indices >= result.shape[axis])]
-    if outside.size:
-        raise Mistake(f"the index {outside[0]} is out of range for an axis of extent {result.shape[axis]}")
-    np.add.at(result, (*[slice(None)] * axis, indices), grad)
-    return result.reshape(x.shape)
+@take_backward.lowering
+def _take_backward(out: Any, output_grad: Array, x: Array, indices: Array, axis: int | None) -> Any:
+    grad, shape = widened(output_grad), flattened(x).shape if axis is None else x.shape
+    first = axis_of(axis or 0, len(shape))
+    end, taken = first + indices.ndim, (*shape[:first], *indices.shape, *shape[first + 1 :])
+    require_shape(ir.TensorType(grad.shape), "output_grad", taken)
+    if not all(map(provably_equal, grad.shape, taken)):
+        return NotImplemented
+
+    def add(total: Array, *at: ir.Expr) -> Any:
+        place = (*at[:first], indices[at[first:end]], *at[end:])
+        return place, total[place] + grad[at]
+
+    kinds = "S" * first + "O" * indices.ndim + "S" * (grad.ndim - end)
+    total = updated(_zeros(shape, grad.ty), kinds, grad.shape, add, "untake")
+    if total.ndim == x.ndim:
+        return total
+    return Array(x.shape, lambda *at: total[sum([i * product(x.shape[n + 1 :]) for n, i in enumerate(at)])])

@@ -71,7 +71,7 @@ def _combined(combine: type[ir.Binary], data: Array, along: Mapping[int, Slide],
     return reduced(combine, replaced(data.shape, along, counts), [s.window for s in along.values()], term, "pool")
 
 
-def _counted(slide: Slide, position: ir.Expr, size: ir.Expr, with_padding: bool, ceil_mode: bool) -> ir.Expr:
+def elements_counted(slide: Slide, position: ir.Expr, size: ir.Expr, with_padding: bool, ceil_mode: bool) -> ir.Expr:
     """How many elements of a window count towards its mean. What `ceil_mode` adds never does."""
     if not ceil_mode and (with_padding or not (slide.before or slide.after)):
         return as_size(slide.window)
@@ -110,7 +110,9 @@ def _lower_pool(
             return total
 
         def count(*at: ir.Expr) -> ir.Expr:
-            sides = [_counted(placed[a], i, data.shape[a], count_include_pad, ceil_mode) for a, i in zip(spatial, at)]
+            sides = [
+                elements_counted(placed[a], i, data.shape[a], count_include_pad, ceil_mode) for a, i in zip(spatial, at)
+            ]
             return product(sides)
 
         counts = Array([total.shape[axis] for axis in spatial], count)
