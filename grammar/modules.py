@@ -82,6 +82,7 @@ class ModuleReader(Reader):
         self.attrs: dict[str, Any] = {}
         self.global_infos: dict[str, tuple[ir.Node, ...]] = {}
         self.real_names: dict[str, str] = {}
+        self._has_vaguer_calls = False
         self._definitions: dict[str, s.Statement] = {}
         self._members = Namespace("the module", self._global_var, self._definitions.keys)
 
@@ -111,7 +112,11 @@ class ModuleReader(Reader):
 
             functions = with_scalars_before_outputs(functions)
         release = self.reading.release.name
-        return ir.IRModule(functions, self.attrs or None, self.global_infos or None, release, statement.span)
+        # Calls were checked against what their callees declared; printed, those declare what was inferred.
+        is_unchecked = self._has_vaguer_calls
+        return ir.IRModule(
+            functions, self.attrs or None, self.global_infos or None, release, statement.span, is_unchecked
+        )
 
     def _member_or(self, outer: Callable[[str], Any], name: str) -> Any:
         return self._global_var(name) or outer(name)
@@ -148,7 +153,9 @@ class ModuleReader(Reader):
         if name in self.functions:
             raise Mistake(f"the module has two functions called `{name}`")
         self.functions[name] = function
-        self._members.members.pop(name, None)
+        foreseen = self._members.members.pop(name, None)
+        if foreseen and isinstance(function, ir.Function):
+            self._has_vaguer_calls |= not ir.structural_equal(foreseen.ty, function.ty, map_free_vars=True)
 
     def _def(self, statement: s.Statement) -> None:
         decoration = script_decoration(self, statement)

@@ -11,6 +11,10 @@ BLOCK = KERNEL + '    for i in range(8):\n        with T.sblock("b"):\n         
 GRAPH = '@R.function\ndef f(x: R.Tensor((4,), "float32"), c: R.Tensor((), "bool")):\n'
 MODULE = "@I.ir_module\nclass M:\n"
 LOCAL = '    @R.function\n    def {}(y: R.Tensor((n,), "float32")):\n        return y\n'
+LATER = (
+    MODULE
+    + "    @R.function\n    def f():\n        {}\n        return y\n    @R.function\n    def g():\n        return 1"
+)
 
 READ = {
     "own buffer in regions": BLOCK + "            B = T.sblock_alloc_buffer((8,))\n            T.writes(B[v])",
@@ -84,6 +88,9 @@ READ = {
     "slice as a condition": KERNEL + "    if A[0:4]:\n        A[0] = 1",
     "masked store without an index": KERNEL + "    T.masked_store(A, n, n < 1)",
     "LLVM intrinsic without a name": KERNEL + '    T.call_llvm_intrin("int32")',
+    "axis over a bool": BLOCK + '            w = T.axis.spatial(True, 0, dtype="int8")',
+    "annotation that a later function belies": LATER.format("y: R.Tensor = M.g()"),
+    "cast that a later function belies": LATER.format("y = R.match_cast(M.g(), R.Tensor)"),
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',

@@ -164,7 +164,7 @@ def _axis(kind: str) -> Callable[..., ir.Var]:
     def declare(reader: TirReader, dom: Any, binding: Any, dtype: Any = "int32") -> ir.Var:
         if not isinstance(dom, ir.Range):
             dom = range_between(*dom) if isinstance(dom, tuple | list) else range_to(dom)
-        ty = max(dom.min.ty, as_counter_type(dtype), key=lambda ty: ty.bits)
+        ty = max(dom.min.ty, as_counter_type(dtype), key=lambda ty: (ty.is_integer, ty.bits))
         return _add_axis(reader, kind, ir.Range(cast(dom.min, ty), cast(dom.extent, ty)), as_index(binding), ty)
 
     return declare

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from tvmscript import nodes as ir
-from tvmscript.errors import Span, did_you_mean
+from tvmscript.errors import Mistake, Span, did_you_mean
 from tvmscript.ops import find_operator
-from tvmscript.ops.relations import contradicts, sizes_defined_by
+from tvmscript.ops.relations import call_result, contradicts, sizes_defined_by
 from tvmscript.verify.calls import KERNEL_CALLS, argument_misfit, check_kernel_call
 from tvmscript.verify.effects import has_effects
 from tvmscript.verify.findings import Findings, call_of, mention, shown
@@ -95,9 +96,11 @@ class RelaxChecker:
             self._use(value, span)
         if isinstance(binding, ir.MatchCast):
             self.visible.update(dict.fromkeys(sizes_defined_by(var.ty)))
-            if contradicts(var.ty, value.ty, symbolic=True):
-                message = f"this cast always fails: a value of type {shown(value.ty)} is never {shown(var.ty)}"
-                self.findings.add(message, call_of(span, "match_cast"), refused=contradicts(var.ty, value.ty))
+            ty = self._type_of(value) if self._checks_annotations else value.ty
+            if contradicts(var.ty, ty, symbolic=True):
+                message = f"this cast always fails: a value of type {shown(ty)} is never {shown(var.ty)}"
+                known = value.ty if self.findings.wants_warnings else ty
+                self.findings.add(message, call_of(span, "match_cast"), refused=contradicts(var.ty, known))
         elif self._checks_annotations:
             self._annotation(var, value, span)
         if var.ty not in self.visible:
@@ -109,10 +112,20 @@ class RelaxChecker:
             # It is written in each branch.
             for branch in (value.true_branch, value.false_branch):
                 self._annotation(var, branch.result, span)
-        elif contradicts(var.ty, value.ty, symbolic=True):
-            message = f"`{var.name}` is annotated {shown(var.ty)}, but its value is {shown(value.ty)}"
+        elif contradicts(var.ty, ty := self._type_of(value), symbolic=True):
+            message = f"`{var.name}` is annotated {shown(var.ty)}, but its value is {shown(ty)}"
             is_lenient = self.findings.wants_warnings or self.findings.release.loosely_checked
-            self.findings.add(message, span, refused=not is_lenient and contradicts(var.ty, value.ty))
+            self.findings.add(message, span, refused=not is_lenient and contradicts(var.ty, ty))
+
+    def _type_of(self, value: ir.Expr) -> Any:
+        """A call that stands above its callee was read before the callee's body had refined its result."""
+        module = self.findings.module
+        if module and isinstance(value, ir.Call) and isinstance(value.op, ir.GlobalVar):
+            callee = module.functions.get(value.op.name)
+            if isinstance(callee, ir.Function) and not ir.same(callee.ret, getattr(value.op.ty, "ret", None)):
+                with suppress(Mistake):
+                    return call_result(callee.ty, value.args)
+        return value.ty
 
     def _type(self, ty: Any, span: Span | None) -> None:
         if ty in self.visible:
