@@ -271,13 +271,13 @@ class Reader(Evaluator):
         return None
 
     def _read_parameters(self, statement: s.Statement, make: Callable[[str, Any], Any]) -> tuple[Any, ...]:
-        """A parameter with a mistake is None. Scalars are read first, since any shape may mention them."""
+        """A parameter with a mistake is None. Scalars and shapes are read first, since any type may mention them."""
         header = statement.syntax
         self.in_function = True
         for size in header.type_parameters:
             self._new_size(size.name, ir.INT64)
         made: dict[str, Any] = {}
-        for parameter in sorted(header.parameters, key=lambda parameter: parameter.annotation.__class__ is s.Call):
+        for parameter in sorted(header.parameters, key=_may_mention_others):
             name, value = parameter.name, None
             try:
                 self._check_parameter(parameter, name in made)
@@ -318,6 +318,11 @@ class Reader(Evaluator):
             what = _STATEMENTS.get(syntax.__class__) or f"`{getattr(syntax, 'keyword', 'this')}`"
             hint = _IN_RELAX.get(syntax.__class__) if self.integer is ir.INT64 else None
             raise blamed(Mistake(f"{what} cannot be used inside {self.language or 'a module'}", hint), syntax)
+
+
+def _may_mention_others(parameter: s.Parameter) -> bool:
+    ty = parameter.annotation
+    return isinstance(ty, s.Call) and not all(getattr(argument, "name", "") == "ndim" for argument in ty.arguments)
 
 
 def _possible_declarations(body: Sequence[s.Statement]) -> dict[str, s.Call]:

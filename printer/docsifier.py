@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable
 from keyword import kwlist
 from typing import Any, TypeVar
-from unicodedata import normalize
 
 from tvmscript import nodes as ir
 from tvmscript.printer.docs import CommentDoc, ExprDoc, IdDoc, StmtDoc
+from tvmscript.printer.names import legal_name
 from tvmscript.printer.options import Options
 from tvmscript.releases import NEWEST, RELEASES, Release
 
@@ -237,10 +236,3 @@ class IRDocsifier:
         if self.R:
             lines.append(f"from tvm.script import relax as {self.R.name}")
         return [CommentDoc(line) for line in [*lines, ""]]
-
-
-def legal_name(hint: str) -> str:
-    if hint.isidentifier() and normalize("NFKC", hint) == hint:
-        return hint
-    name = re.sub(r"\W", "_", hint, flags=re.ASCII)
-    return name if name.isidentifier() else f"_{name}"

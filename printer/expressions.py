@@ -159,8 +159,10 @@ def _result_type(d: IRDocsifier, ty: ir.Type) -> D.ExprDoc:
         return d.placed(LiteralDoc(d.tvm.dtype(ty.dtype)), ty)  # type: ignore[no-any-return]
     if d.tvm.buffer_variants and ir.same(ty, ir.HANDLE):
         return LiteralDoc("handle")
-    doc: D.ExprDoc = d.doc(ty)
-    return doc if isinstance(ty, ir.StringType) else (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")
+    if isinstance(ty, ir.StringType):
+        return d.I["StringType"]()
+    doc = d.doc(ty)
+    return (doc if isinstance(doc, D.CallDoc) else doc()).attr("ty")
 
 
 @rule(ir.PrimCall)

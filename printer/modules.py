@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from keyword import iskeyword
 from typing import Any
 
 from tvmscript import nodes as ir
 from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
-from tvmscript.printer.docsifier import IRDocsifier, legal_name, rule
+from tvmscript.printer.docsifier import IRDocsifier, rule
+from tvmscript.printer.names import is_plain_name, legal_name
 
 CONSTANT_KEY = "ir.GenericConst"
 _RELAX_NODES = (
@@ -86,10 +86,6 @@ def function_name(d: IRDocsifier, function: ir.PrimFunc | ir.Function) -> str:
     name, d.function_name = d.function_name, None
     symbol = (function.attrs or {}).get("global_symbol")
     return name or (symbol if isinstance(symbol, str) and is_plain_name(symbol) else "main")
-
-
-def is_plain_name(name: str) -> bool:
-    return legal_name(name) == name and not iskeyword(name)
 
 
 def metadata_entry(key: str, index: int) -> D.ExprDoc:
@@ -203,12 +199,17 @@ def _mesh(d: IRDocsifier, mesh: ir.DeviceMesh) -> D.Doc:
     return d.R["device_mesh"](D.TupleDoc(d.docs(mesh.shape)), devices)
 
 
-@rule(ir.VDevice, ir.DeviceMesh, token="relax")
+class Reference:
+    """The step that prints a device or a mesh in a type or in Relax code."""
+
+
+@rule(Reference)
 def by_label(d: IRDocsifier, info: ir.VDevice | ir.DeviceMesh) -> D.Doc:
-    """A device or a mesh as types and Relax code name it: by its label if it has one, and else in full."""
+    """One without a label is written in full."""
     if isinstance(info, ir.VDevice):
         return LiteralDoc(f"{info.label}:{info.scope}") if info.label else _device(d, info)
     return LiteralDoc(info.label) if info.label and ir.IRModule in d.variables else _mesh(d, info)
 
 
+rule(ir.VDevice, ir.DeviceMesh, token="relax")(lambda d, info: d.step(Reference)(d, info))
 rule(ir.DummyGlobalInfo)(lambda d, info: d.I["dummy_global_info"]())

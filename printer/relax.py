@@ -19,8 +19,8 @@ from tvmscript.printer.expressions import declaration, typed_integer
 from tvmscript.printer.free_variables import function_frame
 from tvmscript.printer.modules import (
     CONSTANT_KEY,
+    Reference,
     attributes,
-    by_label,
     declare_type_vars,
     function_name,
     metadata_entry,
@@ -52,6 +52,8 @@ def _var(d: IRDocsifier, var: ir.Var) -> D.Doc:
 def _declare(d: IRDocsifier, var: ir.Var) -> D.ExprDoc:
     frame = function_frame(d)
     if not isinstance(var.ty, ir.PrimType):
+        if d.signature_sizes is not None and var in frame.once(_parameters):
+            return d.define(var, frame)
         annotation = d.doc(var.ty, var)
         frame.statements.append(D.AssignDoc(d.define(var, frame), None, annotation))
         return d.variables[var]
@@ -115,7 +117,7 @@ def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
     if _needs_rank(ty):
         keywords["ndim"] = d.doc(ty.ndim)
     if ty.vdevice:
-        keywords["vdevice"] = d.placed(by_label(d, ty.vdevice), ty.vdevice)
+        keywords["vdevice"] = d.placed(d.step(Reference)(d, ty.vdevice), ty.vdevice)
     return d.remember(ty, D.CallDoc(d.R["Tensor"], args, keywords) if args or keywords else d.R["Tensor"])
 
 
@@ -123,7 +125,7 @@ def _tensor_type(d: IRDocsifier, ty: ir.TensorType) -> D.Doc:
 def _dtensor_type(d: IRDocsifier, ty: ir.DTensorType) -> D.Doc:
     tensor, args = ty.tensor, _shape(d, ty.tensor)
     keywords = {"dtype": d.doc(tensor.dtype, tensor)} if tensor.dtype else {}
-    keywords |= {"device_mesh": d.placed(by_label(d, ty.mesh), ty.mesh), "placement": d.doc(ty.placement)}
+    keywords |= {"device_mesh": d.placed(d.step(Reference)(d, ty.mesh), ty.mesh), "placement": d.doc(ty.placement)}
     if args and tensor.dtype and not _needs_rank(tensor):
         return d.R["DTensor"](*args, *keywords.values())
     if _needs_rank(tensor):
@@ -163,6 +165,7 @@ def _global_var(d: IRDocsifier, var: ir.GlobalVar) -> D.Doc:
     if var.name not in d.member_names:
         return d.I["GlobalVar"](LiteralDoc(var.name))
     module, alias, frame = d.variables[ir.IRModule], d.options.module_alias, function_frame(d)
+    alias = alias if d.signature_sizes is None else ""
     if alias and not frame.has_module_alias:
         frame.has_module_alias = True
         frame.statements.append(D.AssignDoc(D.IdDoc(alias), module))
@@ -330,9 +333,11 @@ def _branches(
             else D.ExprStmtDoc(result)
         )
         suites.append([*statements, last])
+    # A bare literal or tuple would be decided while reading.
     if isinstance(condition, LiteralDoc):
-        # A bare literal would be decided while reading.
         condition = d.T[getattr(branch.condition.ty, "dtype", "bool")](condition)
+    elif isinstance(condition, D.TupleDoc):
+        condition = d.R["tuple"](*condition.items)
     return D.BranchDoc("if", condition, *suites)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tvmscript.nodes import AccessPath
 from tvmscript.printer import docs as D
+from tvmscript.printer.names import is_plain_name
 
 Range = tuple[int, int]
 """Where some characters of a text start and end."""
@@ -36,9 +37,17 @@ class Renderer:
     def call(self, doc: D.CallDoc) -> str:
         inside = self.joined(doc.args)
         if doc.keywords:
-            keywords = ", ".join([f"{name}={self.text(value)}" for name, value in doc.keywords.items()])
+            keywords = ", ".join(
+                [
+                    f"{name}={self.text(value)}" if is_plain_name(name) else self._unpacked(name, value)
+                    for name, value in doc.keywords.items()
+                ]
+            )
             inside = f"{inside}, {keywords}" if inside else keywords
         return self.remembered(doc, f"{self.text(doc.callee)}({inside})")
+
+    def _unpacked(self, name: str, value: D.ExprDoc) -> str:
+        return "**" + self.text(D.DictDoc([(D.LiteralDoc(name), value)]))
 
     def remembered(self, doc: D.ExprDoc, text: str) -> str:
         # Types and literals share their Docs, so each is rendered once.

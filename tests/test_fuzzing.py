@@ -91,6 +91,25 @@ READ = {
     "axis over a bool": BLOCK + '            w = T.axis.spatial(True, 0, dtype="int8")',
     "annotation that a later function belies": LATER.format("y: R.Tensor = M.g()"),
     "cast that a later function belies": LATER.format("y = R.match_cast(M.g(), R.Tensor)"),
+    "emitted copy": GRAPH + "    return R.emit(x, annotate_ty=R.Any)",
+    "shape from a later parameter": "@R.function\ndef f(x: R.Tensor(s, ndim=1), s: R.Shape):\n    return s",
+    "function in a size": MODULE
+    + "    @T.prim_func(s_tir=True)\n    def g():\n        pass\n    @R.function\n    def f(x: R.Tensor):\n"
+    + "        return R.match_cast(x, R.Tensor((T.call_extern('int64', 'h', M.g),)))",
+    "composition of nothing": TIRX + "    T.tile.compose_op()",
+    "region that wraps around": BLOCK
+    + '            for z in range(T.uint32(1), T.Cast("bool", T.int64(0)) // v):\n                A[z] = 0',
+    "type of a pointer in attributes": KERNEL + '    T.func_attr({"a": T.handle("int32").ty})',
+    "keywords that are no names": TIRX
+    + '    T.tile.copy(A, A, **{"a.b": 1, "if": 2})\n    T.cuda.g(**{"x=1, y": 2})\n    T.hint(**{"": 1})',
+    "keyword of a packed call that is no name": GRAPH.replace("function", "function(pure=False)")
+    + '    return R.call_packed("g", **{"a b": 1})',
+    "number as a format": GRAPH.replace("function", "function(pure=False)")
+    + "    R.assert_op(c, format=T.int64(0))\n    return x",
+    "unsigned range that collects to less than nothing": BLOCK
+    + "            for z in range(T.uint32(1), T.Sub(T.uint32(n), T.uint32(n))):\n                A[z] = 0",
+    "string stated for any value": "@R.function\ndef f(x: R.Any):\n    y: I.StringType() = x\n    return y",
+    "tuple as a condition": GRAPH + "    if R.tuple(c, c):\n        y = x\n    else:\n        y = c\n    return y",
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
@@ -105,6 +124,7 @@ REFUSED = {
         "scalar",
     ),
     "axis of floats": (BLOCK + '            w = T.axis.spatial(8, i, dtype="float64")', "counts with an integer"),
+    "layout in Relax": (GRAPH + '    R.func_attr({"a": T.TileLayout(0)})', "a buffer cannot be used"),
     "loop in attributes": (KERNEL + '    T.func_attr({"a": T.grid(2, 2)})', "the header of a loop"),
     "local in attributes": (KERNEL + '    B = T.alloc_buffer((2,))\n    T.func_attr({"a": B})', "`B`"),
     "local in a parameter": (

@@ -133,6 +133,8 @@ class RelaxReader(Reader):
         else:
             value = self._flattened(value) if value.__class__ in _COMPOUND else value
             ty = value.ty
+            if annotation and isinstance(value, ir.Var):
+                annotation = self._type_of_copy(annotation, ty)
         if (annotation, ty) not in self._compatible:
             self.reading.charge(ty)
             if (
@@ -218,8 +220,6 @@ class RelaxReader(Reader):
             value = self.emit(constant(value, annotation) if is_scalar else tensor_constant(value), name, annotation)  # type: ignore[arg-type]
         elif isinstance(value, ir.Expr | tuple | Cast):
             given: Any = value if isinstance(value, Cast) else as_value(value)
-            if annotation and isinstance(given, ir.Var):
-                annotation = self._type_of_copy(annotation, given.ty)
             value = self.emit(given, name, annotation)
             if isinstance(given, ir.DataTypeImm | ir.IntImm):
                 self._literals[value] = given

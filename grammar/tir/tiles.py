@@ -92,7 +92,13 @@ def _replica(reader: Evaluator, index: Any) -> LayoutSpec:
 
 T.define("S", subscript=_shard)(_shard)
 T.define("R", subscript=_replica)(_replica)
-T.define("TileLayout")(lambda reader, spec: _spec(spec).layout)
+
+
+@T.define()
+def TileLayout(reader: Evaluator, spec: Any) -> ir.Layout:
+    """Where each element of a buffer lies."""
+    reader.need_buffers()
+    return _spec(spec).layout
 
 
 @T.define()

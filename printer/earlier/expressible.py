@@ -32,6 +32,8 @@ def _stated_types(node: Any) -> Any:
     if isinstance(node, ir.Function):
         result = node.ret if _has_string(node.ret) and not _is_refined(node) else ()
         return [param.ty for param in node.params], result, _types_in(node.attrs)
+    if isinstance(node, ir.VarBinding):
+        return () if ir.same(node.var.ty, node.value.ty) else node.var.ty
     return node.var.ty if isinstance(node, ir.MatchCast) else (node.ty_args, _types_in(node.attrs))
 
 
@@ -92,7 +94,7 @@ def _missing(node: Any, release: Release, function: Any) -> str | None:
     match node:
         case ir.Buffer():
             return _in_buffer(node, release, function)
-        case ir.Function() | ir.MatchCast() | ir.Call() if release.is_earlier and _has_string(_stated_types(node)):
+        case ir.Function() | ir.Binding() | ir.Call() if release.is_earlier and _has_string(_stated_types(node)):
             return "the type of a string"
         case ir.Call():
             return _in_call(node, release)
@@ -104,6 +106,8 @@ def _missing(node: Any, release: Release, function: Any) -> str | None:
             return f"T.{node.kind}" if isinstance(node, ir.ScopeIds) else f"T.{node.scope}.{node.op}"
         case ir.TileCall() if _is_absent(f"T.{node.scope}.{node.op}", release):
             return f"T.{node.scope}.{node.op}"
+        case ir.TileCall(op="compose_op") if release.is_earlier and not isinstance((*node.args, None)[0], ir.Stmt):
+            return "T.tile.compose_op without a body"
         case ir.PrimFunc(persistent=True) if release.one_language:
             return "a persistent function"
         case ir.AllocBuffer(buffer, {}) if release.nested_scopes and not _is_just_memory(buffer):

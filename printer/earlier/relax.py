@@ -14,6 +14,7 @@ from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
 from tvmscript.printer.earlier.expressible import written_operands
+from tvmscript.printer.modules import Reference, by_label
 from tvmscript.printer.relax import Parameter, Result, size_docs
 from tvmscript.releases import FORMER_ATTRIBUTES
 from tvmscript.releases.kernels import trailing_scalars
@@ -161,13 +162,13 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding | ir.MatchCast) -> D.Doc:
 rule(ir.StringType, token="relax", when="is_earlier")(lambda d, ty: d.R["Any"])
 
 
-@rule(ir.VDevice, token="relax", when="unscoped_devices")
-def _device(d: IRDocsifier, device: ir.VDevice) -> Any:
-    infos = ir.walk(getattr(d.root, "global_infos", None))
-    scope = next(
-        (info.scope for info in infos if isinstance(info, ir.VDevice) and info.label == device.label), "global"
-    )
-    return LiteralDoc(device.label) if device.label and device.scope == scope else todays_rule(d, device)
+@rule(Reference, when="unscoped_devices")
+def _reference(d: IRDocsifier, info: ir.VDevice | ir.DeviceMesh) -> D.Doc:
+    if isinstance(info, ir.VDevice) and info.label:
+        declared = [item for item in ir.walk(getattr(d.root, "global_infos", None)) if isinstance(item, ir.VDevice)]
+        if info.scope == next((device.scope for device in declared if device.label == info.label), "global"):
+            return LiteralDoc(info.label)
+    return by_label(d, info)
 
 
 def _splits(root: Any) -> dict[str, tuple[int, int] | None]:

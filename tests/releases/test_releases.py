@@ -314,3 +314,9 @@ def test_any_function_is_refused_or_reads_back(function, release):
         assert "cannot express" in str(error)
     else:
         assert_structural_equal(parse(printed, release=release, check=False), function)
+
+
+def test_a_device_is_named_without_its_scope_where_the_release_has_none():
+    function = tvmscript.parse('@R.function\ndef f(x: R.Tensor(vdevice="llvm:0:global")):\n    return x')
+    assert 'vdevice="llvm:0")' in function.script("0.17")
+    assert 'vdevice="llvm:0:global")' in function.script("0.27")

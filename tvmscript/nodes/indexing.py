@@ -18,7 +18,7 @@ from tvmscript.nodes.arithmetic import (
 from tvmscript.nodes.buffers import Buffer, BufferLoad, BufferRegion
 from tvmscript.nodes.equality import same
 from tvmscript.nodes.expressions import Add, Expr, IntImm, Mul, PrimCall, Ramp, Range, Sub
-from tvmscript.nodes.polynomial import collect
+from tvmscript.nodes.polynomial import Polynomials, collect, constant_of
 from tvmscript.nodes.types import INT32, VOID, PrimType
 
 VSCALE = PrimCall("vscale", (), INT32)
@@ -30,14 +30,17 @@ def extent_between(start: Expr, stop: Expr) -> Expr:
         start, stop = promote(start, stop)
     if is_constant(start, 0):
         return stop
-    if isinstance(start, IntImm) and isinstance(stop, IntImm):
-        # Wrapping around would make an empty range a long one.
-        extent = stop.value - start.value
-        return constant(extent if extent >= integer_range(stop.ty)[0] else 0, stop.ty)
     if isinstance(stop, Add) and same(stop.a, start):
         return stop.b
     # Nothing is known of what a device intrinsic gives, so it cannot be simplified.
-    return Sub(stop, start) if VOID in (start.ty, stop.ty) else collect(Sub(stop, start))
+    if VOID in (start.ty, stop.ty):
+        return Sub(stop, start)
+    polynomials = Polynomials()
+    terms = polynomials.terms(Sub(stop, start))
+    if (extent := constant_of(terms)) is None:
+        return polynomials.expr(terms, stop.ty)
+    # Wrapping around would make an empty range a long one.
+    return constant(extent if extent >= integer_range(stop.ty)[0] else 0, stop.ty)
 
 
 def range_between(start: Any, stop: Any) -> Range:
@@ -95,7 +98,7 @@ class Slices:
         self.items = items
 
     def _range(self, item: slice, size: Expr) -> Range:
-        stop = size if item.stop is None else as_bound(item.stop)
+        stop = as_bound(size if item.stop is None else item.stop)
         start = IntImm(0, stop.ty) if item.start is None else as_bound(item.start)
         return Range(start, extent_between(start, stop))
 

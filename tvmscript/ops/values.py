@@ -93,6 +93,9 @@ def as_attribute(value: Any, integer: ir.PrimType | None = None) -> Any:
         return value.value
     if value.__class__ is ir.TupleType and not value.fields and integer is ir.INT32:
         return None
+    if value.__class__ is ir.Var and not value.name and value.ty.__class__ is ir.PointerType:
+        # The type of a pointer is written like the declaration of one.
+        return value.ty
     if value.__class__ is ir.Tuple and value.fields and integer:
         value = value.fields
     if value is None or isinstance(value, bool | int | float | str):

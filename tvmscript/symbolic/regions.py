@@ -9,7 +9,7 @@ from typing import Any
 from tvmscript import nodes as ir
 from tvmscript.errors import Mistake
 from tvmscript.limits import deep_work
-from tvmscript.nodes.arithmetic import binary, cast
+from tvmscript.nodes.arithmetic import binary, cast, integer_range
 from tvmscript.nodes.indexing import point, range_to
 from tvmscript.symbolic.intervals import EVERYTHING, Interval, Intervals
 from tvmscript.symbolic.simplifier import INDEX_TYPES, Simplifier, provably_equal, simplify
@@ -172,7 +172,12 @@ def _range(interval: Interval, size: ir.Expr) -> ir.Range:
     if low is high or provably_equal(low, high):
         return point(low)
     extent = binary(ir.Sub, binary(ir.Add, high, 1), low)
-    return ir.Range(simplify(cast(low, extent.ty)), simplify(extent))
+    start, extent = simplify(cast(low, extent.ty)), simplify(extent)
+    if isinstance(start, ir.IntImm) and isinstance(extent, ir.IntImm):
+        least, most = integer_range(extent.ty)
+        if not least <= start.value + extent.value <= most:
+            return range_to(size)
+    return ir.Range(start, extent)
 
 
 def _region(buffer: ir.Buffer, boxes: list[Box]) -> ir.BufferRegion:

@@ -16,7 +16,8 @@ from tvmscript.nodes.schema import Variable
 from tvmscript.printer import modules
 from tvmscript.printer.abridging import abridging
 from tvmscript.printer.docs import ExprDoc, IdDoc, StmtBlockDoc
-from tvmscript.printer.docsifier import Frame, IRDocsifier, legal_name
+from tvmscript.printer.docsifier import Frame, IRDocsifier
+from tvmscript.printer.names import legal_name
 from tvmscript.printer.options import Options
 from tvmscript.printer.rendering import PlacingRenderer
 from tvmscript.printer.restyling import restyled

@@ -56,7 +56,7 @@ def _assertion(condition: Any, *rest: Any, format_args: Any = (), format: Any = 
         format = values.pop()
     if len(values) == 1 and (values[0] is None or isinstance(values[0], list | tuple)):
         format_args = values.pop()
-    return {"*": (condition, format or "", *values, *as_sequence(format_args or ()))}
+    return {"*": (condition, "" if format is None else format, *values, *as_sequence(format_args or ()))}
 
 
 def _spell_assertion(call: ir.Call) -> Spelling:
