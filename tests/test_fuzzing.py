@@ -110,6 +110,8 @@ READ = {
     + "            for z in range(T.uint32(1), T.Sub(T.uint32(n), T.uint32(n))):\n                A[z] = 0",
     "string stated for any value": "@R.function\ndef f(x: R.Any):\n    y: I.StringType() = x\n    return y",
     "tuple as a condition": GRAPH + "    if R.tuple(c, c):\n        y = x\n    else:\n        y = c\n    return y",
+    "type of a string in old text": "# from tvm.script import tir as T\n"
+    + "@R.function\ndef f(s: I.StringType()):\n    return s",
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',

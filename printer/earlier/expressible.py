@@ -52,6 +52,11 @@ def _has_string(types: Any) -> bool:
     return ir.StringType in map(type, ir.walk(types))
 
 
+def states_string(node: ir.Node) -> bool:
+    """Whether `node` has the type of a string in a place where reading could not infer it."""
+    return isinstance(node, ir.Function | ir.Binding | ir.Call) and _has_string(_stated_types(node))
+
+
 def _in_call(call: ir.Call, release: Release) -> str | None:
     op = call.op if isinstance(call.op, str) else ""
     if op and _is_absent(f"R.{op}", release):
@@ -94,7 +99,7 @@ def _missing(node: Any, release: Release, function: Any) -> str | None:
     match node:
         case ir.Buffer():
             return _in_buffer(node, release, function)
-        case ir.Function() | ir.Binding() | ir.Call() if release.is_earlier and _has_string(_stated_types(node)):
+        case _ if release.is_earlier and states_string(node):
             return "the type of a string"
         case ir.Call():
             return _in_call(node, release)

@@ -13,7 +13,7 @@ from tvmscript.ops.values import tensor_constant
 from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
-from tvmscript.printer.earlier.expressible import written_operands
+from tvmscript.printer.earlier.expressible import states_string, written_operands
 from tvmscript.printer.modules import Reference, by_label
 from tvmscript.printer.relax import Parameter, Result, size_docs
 from tvmscript.releases import FORMER_ATTRIBUTES
@@ -159,7 +159,14 @@ def _binding(d: IRDocsifier, binding: ir.VarBinding | ir.MatchCast) -> D.Doc:
     return doc  # type: ignore[no-any-return]
 
 
-rule(ir.StringType, token="relax", when="is_earlier")(lambda d, ty: d.R["Any"])
+def _states_strings(root: Any) -> bool:
+    return any(map(states_string, ir.walk(root)))
+
+
+@rule(ir.StringType, token="relax", when="is_earlier")
+def _string_type(d: IRDocsifier, ty: ir.StringType) -> D.Doc:
+    """Text that was dated as this release may still have used today's spelling, which must not be lost."""
+    return todays_rule(d, ty) if d.frames[0].once(_states_strings) else d.R["Any"]  # type: ignore[no-any-return]
 
 
 @rule(Reference, when="unscoped_devices")
