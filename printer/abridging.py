@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.nodes.traversal import bound_in
 from tvmscript.printer import docs as D
 from tvmscript.printer.docsifier import IRDocsifier, Rule
 from tvmscript.printer.free_variables import function_frame
@@ -31,6 +32,9 @@ def _block(usual: Rule, d: IRDocsifier, block: ir.Block) -> Any:
 
 def _inferable(block: ir.Block) -> tuple[str, ...]:
     """Which regions can be left out. Those that stay take part in inferring the others."""
+    if block.init and not bound_in(block.body).isdisjoint(ir.walk(block.init)):
+        # The init prints above the body, so such a variable is read back as two.
+        return ()
     for names in (("reads", "writes"), ("reads",), ("writes",)):
         inferred = dict(zip(("reads", "writes"), accessed_regions(block.replace(**dict.fromkeys(names, ())))))
         if all(ir.same(getattr(block, name), inferred[name]) for name in names):

@@ -223,3 +223,8 @@ def test_a_slice_as_a_condition_is_not_decided_while_reading():
 def test_a_range_that_ends_before_its_start_is_empty_even_if_unsigned():
     kernel = tvmscript.parse(KERNEL + "    for i in range(T.uint32(5), T.uint32(2)):\n        A[0] = 1")
     assert kernel.body[0].extent.value == 0
+
+
+def test_regions_stay_where_an_init_uses_what_the_body_defines():
+    body = ("k = 1", "with T.init():", "    A[k % 6] = 0", "A[k % 6] = v")
+    assert exercise(BLOCK + "".join(f"            {line}\n" for line in body), check=False, hide_inferred=True)
