@@ -3,6 +3,8 @@
 import gc
 import sys
 from _thread import allocate_lock
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 MAX_SOURCE_CHARACTERS = 256_000_000
 MAX_NESTING = 2_000
@@ -46,3 +48,15 @@ class _DeepWork:
 
 
 deep_work = _DeepWork()
+
+
+@contextmanager
+def bulk_work() -> Iterator[None]:
+    """Pauses the cycle collector alone, around code that relies on the recursion limit."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

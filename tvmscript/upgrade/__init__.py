@@ -12,7 +12,7 @@ from tvmscript.errors import Diagnostic, ScriptError, Source, Span
 from tvmscript.grammar import read_source, releases_of
 from tvmscript.grammar.documents import python_pieces, seems_to_have_script, with_pieces
 from tvmscript.grammar.files import Script
-from tvmscript.limits import deep_work
+from tvmscript.limits import bulk_work, deep_work
 from tvmscript.releases import Release, release_named, steps_between
 from tvmscript.upgrade.calls import move_tir_vars
 from tvmscript.upgrade.edits import Editor
@@ -34,6 +34,7 @@ class Upgrade(NamedTuple):
     scripts: int = 0
 
 
+@bulk_work()
 def upgrade(source: Source, to: str | None = None, written_for: str | None = None) -> Upgrade:
     """`source` for the release `to`. `written_for` settles the release of text whose cues do not."""
     new, pieces = release_named(to), python_pieces(source)
