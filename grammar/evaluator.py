@@ -248,7 +248,8 @@ class Evaluator:
     def _unusual_name(self, name: str, value: Any) -> Any:
         if value is MISSING:
             value = self.adopted(self.scope.outer(name))
-        if value is MISSING or isinstance(value, Unavailable) or (self._size_type and isinstance(value, Builtin)):
+        is_hidden = isinstance(value, Builtin) and (self._size_type or self.declared_type(name))
+        if value is MISSING or is_hidden or isinstance(value, Unavailable):
             if size_type := self.declared_type(name) or (value is not FAILED and self._size_type):
                 value = self._new_size(name, size_type)
             elif isinstance(value, Unavailable):

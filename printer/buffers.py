@@ -158,8 +158,11 @@ def buffer_call(
         keywords["buffer_type"] = d.placed(LiteralDoc("auto"), buffer.broadcasts, buffer)
     if buffer.axis_separators:
         keywords["axis_separators"] = d.doc(buffer.axis_separators, buffer)
-    has_implicit_layout = not getattr(function_frame(d).owner, "s_tir", True)
-    if not (layouts.has_default_layout(buffer) if has_implicit_layout else buffer.layout is None):
+    if getattr(function_frame(d).owner, "s_tir", True):
+        needs_layout = buffer.layout is not None
+    else:
+        needs_layout = not (layouts.has_default_layout(buffer) and layouts.is_implied_in(buffer.scope))
+    if needs_layout:
         keywords["layout"] = d.doc(buffer.layout, buffer)
     if addresses := buffer.allocated_addr:
         keywords["allocated_addr"] = d.doc(addresses[0] if len(addresses) == 1 else addresses, buffer)

@@ -71,7 +71,8 @@ def _store(d: IRDocsifier, store: ir.BufferStore) -> D.Doc:
 @rule(ir.Evaluate)
 def _evaluate(d: IRDocsifier, statement: ir.Evaluate) -> D.Doc:
     value = d.doc(statement.value)
-    return D.ExprStmtDoc(value if isinstance(statement.value, ir.PrimCall) else d.T["evaluate"](value))
+    is_call = isinstance(statement.value, ir.PrimCall) and isinstance(value, D.CallDoc)
+    return D.ExprStmtDoc(value if is_call else d.T["evaluate"](value))
 
 
 @rule(ir.Bind)
@@ -166,7 +167,8 @@ def enclosed(concise: bool, value: D.ExprDoc, body: list[D.StmtDoc], target: D.E
 @rule(ir.AttrStmt)
 def _attribute(d: IRDocsifier, statement: ir.AttrStmt) -> D.Doc:
     concise, last = d.is_concise, statement
-    if statement.key == "tirx_hint" and isinstance(statement.subject, dict) and is_constant(statement.value, 1):
+    is_hint = statement.key == "tirx_hint" and isinstance(statement.subject, dict) and is_constant(statement.value, 1)
+    if is_hint and statement.subject.get("message", True):
         entries = {key: d.doc(value) for key, value in statement.subject.items()}
         value = D.CallDoc(d.T["hint"], [entries.pop("message")] if "message" in entries else [], entries)
     elif _has_no_subject(statement):

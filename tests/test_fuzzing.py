@@ -9,6 +9,7 @@ KERNEL = '@T.prim_func(s_tir=True)\ndef f(A: T.Buffer((8,), "int32"), n: T.int32
 TIRX = KERNEL.replace("(s_tir=True)", "()")
 BLOCK = KERNEL + '    for i in range(8):\n        with T.sblock("b"):\n            v = T.axis.spatial(8, i)\n'
 GRAPH = '@R.function\ndef f(x: R.Tensor((4,), "float32"), c: R.Tensor((), "bool")):\n'
+OLD = "# from tvm.script import tir as T\n"
 MODULE = "@I.ir_module\nclass M:\n"
 LOCAL = '    @R.function\n    def {}(y: R.Tensor((n,), "float32")):\n        return y\n'
 LATER = (
@@ -110,8 +111,19 @@ READ = {
     + "            for z in range(T.uint32(1), T.Sub(T.uint32(n), T.uint32(n))):\n                A[z] = 0",
     "string stated for any value": "@R.function\ndef f(x: R.Any):\n    y: I.StringType() = x\n    return y",
     "tuple as a condition": GRAPH + "    if R.tuple(c, c):\n        y = x\n    else:\n        y = c\n    return y",
-    "type of a string in old text": "# from tvm.script import tir as T\n"
-    + "@R.function\ndef f(s: I.StringType()):\n    return s",
+    "type of a string in old text": OLD + "@R.function\ndef f(s: I.StringType()):\n    return s",
+    "size named like a built-in": KERNEL.replace("T.int32", 'R.Tensor(("bool",))') + "    A[0] = 0",
+    "messages in parts in old text": OLD
+    + TIRX
+    + '    assert n < 1, []\n    assert n < 2, ("ValueError", "a")\n    with T.Assert(n < 3, ["a", "b"]):\n'
+    + "        A[0] = 0\n    A[1] = 0",
+    "handle as a statement": "@T.prim_func(s_tir=True)\ndef f(a: T.handle):\n"
+    + "    A = T.match_buffer(a, 8)\n    T.evaluate(a)",
+    "extent of unknown type": TIRX + "    B = A.local(T.cuda.count())",
+    "hint of zero": TIRX + "    T.hint(T.int32(0))",
+    "row-major view in Trainium's memory": TIRX + '    B = T.alloc_buffer((8,), scope="trn.sbuf")\n    C = B.local()',
+    "whole of an extent of unknown type": TIRX + "    T.tile.memset(T.alloc_buffer(T.cuda.count()), 0)",
+    "emitted string in old text": OLD + GRAPH + '    return R.emit("a", R.Object)',
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
@@ -127,6 +139,7 @@ REFUSED = {
     ),
     "axis of floats": (BLOCK + '            w = T.axis.spatial(8, i, dtype="float64")', "counts with an integer"),
     "layout in Relax": (GRAPH + '    R.func_attr({"a": T.TileLayout(0)})', "a buffer cannot be used"),
+    "new buffer in a shape": (KERNEL.replace("8", 'T.Buffer(1, "int32")[0]') + "    pass", "parameters too"),
     "loop in attributes": (KERNEL + '    T.func_attr({"a": T.grid(2, 2)})', "the header of a loop"),
     "local in attributes": (KERNEL + '    B = T.alloc_buffer((2,))\n    T.func_attr({"a": B})', "`B`"),
     "local in a parameter": (

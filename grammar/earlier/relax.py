@@ -62,7 +62,10 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
             self.visible[value.size] = value.size
             self.scope.bind(name, value.size)
         else:
-            super()._assign_name(name, value, None if _only_hides_strings(annotation, value) else annotation)
+            super()._assign_name(name, value, annotation)
+
+    def emit(self, value: Any, name: str = "", annotation: ir.Type | None = None) -> ir.Var:
+        return super().emit(value, name, None if _only_hides_strings(annotation, value.ty) else annotation)
 
     def call_operator(self, operator: Operator | None, args: Sequence[Any], keywords: dict[str, Any]) -> ir.Call:
         assert operator is not None
@@ -88,11 +91,10 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
         return call
 
 
-def _only_hides_strings(annotation: ir.Type | None, value: Any) -> bool:
+def _only_hides_strings(annotation: ir.Type | None, ty: ir.Type) -> bool:
     """A string had no type of its own, so its annotation is `R.Object`."""
-    if not isinstance(annotation, ir.AnyType | ir.TupleType) or not isinstance(value, ir.Expr | tuple | Cast):
+    if not isinstance(annotation, ir.AnyType | ir.TupleType):
         return False
-    ty = value.ty if isinstance(value, ir.Expr | Cast) else as_value(value).ty
     return ir.same(annotation, ir.rewrite(ty, lambda part: ir.ANY if isinstance(part, ir.StringType) else None))
 
 

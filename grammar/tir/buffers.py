@@ -74,7 +74,8 @@ def make_buffer(
     if data is not None:
         scope = getattr(as_operand(data).ty, "scope", scope) if scope == "global" else scope
     if layout == "default":
-        layout = None if getattr(reader, "s_tir", True) or scope.startswith("trn.") else layouts.row_major(extents)
+        is_implied = not getattr(reader, "s_tir", True) and layouts.is_implied_in(scope)
+        layout = layouts.row_major(extents) if is_implied else None
     elif not isinstance(layout, ir.Layout | None):
         raise expected("a layout", layout)
     return ir.Buffer(

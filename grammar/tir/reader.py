@@ -63,6 +63,7 @@ class TirReader(Reader):
         params = tuple(sorted(self.params, key=self.params.__getitem__))
         if self.attrs or self.matched:
             need_no_locals(self, (self.attrs, self.matched and params), body)
+        _need_own_buffers(params)
         attrs = self.attrs if self.private else {"global_symbol": statement.syntax.name, **self.attrs}
         release = self.reading.release.name
         return ir.PrimFunc(params, body, ret, attrs or None, self.s_tir, self.persistent, release, statement.span)
@@ -412,6 +413,13 @@ def _parameter(name: str, annotation: Any) -> ir.Var | ir.Buffer:
     if isinstance(annotation, ir.Buffer):
         return annotation.replace(name=name)
     return ir.Var(name, as_type(annotation))
+
+
+def _need_own_buffers(params: Sequence[ir.Var | ir.Buffer]) -> None:
+    """A signature has no place to declare a buffer that an extent mentions."""
+    sizes = [size for param in params for size in getattr(param, "shape", ()) if size.__class__ is not ir.IntImm]
+    if sizes and any(isinstance(item, ir.Buffer) and item not in params for item in ir.walk(sizes)):
+        raise Mistake("the shape of a parameter can mention only buffers that are parameters too")
 
 
 def _single_element(value: Any) -> ir.BufferLoad | None:

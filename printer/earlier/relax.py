@@ -166,7 +166,7 @@ def _states_strings(root: Any) -> bool:
 @rule(ir.StringType, token="relax", when="is_earlier")
 def _string_type(d: IRDocsifier, ty: ir.StringType) -> D.Doc:
     """Text that was dated as this release may still have used today's spelling, which must not be lost."""
-    return todays_rule(d, ty) if d.frames[0].once(_states_strings) else d.R["Any"]  # type: ignore[no-any-return]
+    return todays_rule(d, ty) if d.frames[0].once(_states_strings) else d.R["Any"]
 
 
 @rule(Reference, when="unscoped_devices")

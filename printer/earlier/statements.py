@@ -115,7 +115,8 @@ def _with(d: IRDocsifier, statement: _Scoped, body: Sequence[ir.Stmt], owner: An
             header = D.CallDoc(d.T["LetStmt"], [value, *types], keywords)
             target = None if keywords else d.define(statement.var)
         elif isinstance(statement, ir.Assert):
-            header, target = d.T["Assert"](*d.docs((statement.condition, *statement.message), statement)), None
+            message = statement.message[0] if len(statement.message) == 1 else statement.message
+            header, target = d.T["Assert"](*d.docs((statement.condition, message), statement)), None
         else:
             doc = d.doc(statement, owner)
             first, *rest = doc.body if isinstance(doc, D.StmtBlockDoc) else [doc]
@@ -136,6 +137,9 @@ def _bind(d: IRDocsifier, statement: ir.Bind) -> D.Doc:
 
 @rule(ir.Assert, when="nested_scopes")
 def _assert(d: IRDocsifier, statement: ir.Assert) -> D.Doc:
+    if len(statement.message) != 1 or statement.error_kind != "RuntimeError":
+        # Text that was dated as this release may hold what the release lacks, which must not be lost.
+        return todays_rule(d, statement)  # type: ignore[no-any-return]
     return D.ExprStmtDoc(*d.docs((statement.condition, *statement.message)), keyword="assert")
 
 

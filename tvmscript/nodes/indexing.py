@@ -51,7 +51,7 @@ def range_between(start: Any, stop: Any) -> Range:
 def range_to(stop: Any) -> Range:
     """The range from zero, in the type of `stop`."""
     stop = as_bound(stop)
-    return Range(IntImm(0, stop.ty), stop)
+    return Range(IntImm(0, INT32 if stop.ty is VOID else stop.ty), stop)
 
 
 def as_bound(value: Any) -> Expr:
@@ -99,7 +99,9 @@ class Slices:
 
     def _range(self, item: slice, size: Expr) -> Range:
         stop = as_bound(size if item.stop is None else item.stop)
-        start = IntImm(0, stop.ty) if item.start is None else as_bound(item.start)
+        if item.start is None:
+            return range_to(stop)
+        start = as_bound(item.start)
         return Range(start, extent_between(start, stop))
 
     def as_region(self) -> BufferRegion:

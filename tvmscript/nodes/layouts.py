@@ -17,11 +17,16 @@ THREAD_AXES = frozenset(
 def row_major(shape: tuple[Expr, ...]) -> TileLayout:
     """The layout that a TIRx buffer has unless it names one."""
     iters = []
-    stride: Expr = IntImm(1, shape[-1].ty.element) if shape else IntImm(1)
+    stride: Expr = IntImm(1, shape[-1].ty.element) if shape and shape[-1].ty.is_integer else IntImm(1)
     for extent in reversed(shape):
         iters.append(LayoutIter(extent, stride))
         stride = stride * extent
     return TileLayout(tuple(reversed(iters)))
+
+
+def is_implied_in(scope: str) -> bool:
+    """Whether a TIRx buffer in this scope is row-major unless it says otherwise. Trainium's have no layout."""
+    return not scope.startswith("trn.")
 
 
 def has_default_layout(buffer: Buffer) -> bool:
