@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import isfinite
 from typing import Any
 
 from tvmscript import nodes as ir
@@ -145,8 +146,13 @@ def _literal(d: IRDocsifier, value: Any) -> D.Doc:
 
 
 @rule(float)
+def _float(d: IRDocsifier, value: float) -> D.ExprDoc:
+    return LiteralDoc(value) if isfinite(value) else D.IdDoc("float")(LiteralDoc(value))
+
+
 def plain_float(d: IRDocsifier, value: float) -> D.ExprDoc:
-    return float_literal(d, value) if value - value == 0 else D.IdDoc("float")(LiteralDoc(value))
+    """A float in a place where an integer would read as one too."""
+    return float_literal(d, value) if isfinite(value) else _float(d, value)
 
 
 def float_literal(d: IRDocsifier, value: float) -> LiteralDoc:

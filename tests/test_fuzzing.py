@@ -124,6 +124,12 @@ READ = {
     "row-major view in Trainium's memory": TIRX + '    B = T.alloc_buffer((8,), scope="trn.sbuf")\n    C = B.local()',
     "whole of an extent of unknown type": TIRX + "    T.tile.memset(T.alloc_buffer(T.cuda.count()), 0)",
     "emitted string in old text": OLD + GRAPH + '    return R.emit("a", R.Object)',
+    "whole float as a subject": KERNEL + '    T.attr(2.0, "a", 0)\n    A[0] = 0',
+    "whole floats for a packed function": GRAPH.replace("function", "function(pure=False)")
+    + '    return R.call_packed("g", x, a=1.0, b=[2.0])',
+    "axis narrower than its value": BLOCK
+    + '            with T.sblock("c"):\n                w = T.axis.spatial(8, T.int64(v))\n'
+    + "                A[w * 2 + 1] = 0",
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',

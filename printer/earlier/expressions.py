@@ -93,21 +93,6 @@ def _data(d: IRDocsifier, data: ir.BufferData) -> D.Doc:
     return d.pointers.get(data.buffer) or todays_rule(d, data)
 
 
-def _has_float(value: Any) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
-    return isinstance(value, float) or any(map(_has_float, items))
-
-
-@rule(dict, when="short_floats")
-def _dictionary(d: IRDocsifier, entries: dict[str, Any]) -> D.Doc:
-    """In a dict, nothing else would tell a whole float from an integer."""
-    release, d.tvm = d.tvm, d.tvm._replace(short_floats=not _has_float(entries))
-    try:
-        return todays_rule(d, entries)  # type: ignore[no-any-return]
-    finally:
-        d.tvm = release
-
-
 @rule(str, when="dtypes")
 def _text(d: IRDocsifier, text: str) -> D.Doc:
     return LiteralDoc(d.tvm.dtype(text))

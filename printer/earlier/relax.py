@@ -14,7 +14,7 @@ from tvmscript.printer import docs as D
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
 from tvmscript.printer.earlier.expressible import states_string, written_operands
-from tvmscript.printer.modules import Reference, by_label
+from tvmscript.printer.modules import Reference, by_label, plain_float
 from tvmscript.printer.relax import Parameter, Result, size_docs
 from tvmscript.releases import FORMER_ATTRIBUTES
 from tvmscript.releases.kernels import trailing_scalars
@@ -217,6 +217,23 @@ class _Unboxed(NamedTuple):
 rule(_Unboxed)(lambda d, attribute: _unboxed(d, lambda: d.doc(attribute.value)))
 
 
+class _Floats(NamedTuple):
+    """An operator's attribute that is known to hold floats, so that whole ones need no fraction."""
+
+    value: Any
+
+
+@rule(_Floats)
+def _floats(d: IRDocsifier, attribute: _Floats) -> D.Doc:
+    value = attribute.value
+    doc = D.ListDoc(d.docs(map(_Floats, value))) if isinstance(value, tuple) else plain_float(d, value)
+    return d.placed(doc, value)  # type: ignore[no-any-return]
+
+
+def _holds_floats(value: Any) -> bool:
+    return value.__class__ is float or (value.__class__ is tuple and set(map(type, value)) == {float})
+
+
 def _holds_scalars(value: Any) -> bool:
     return isinstance(value, (ir.Var, *_SCALARS)) or (value.__class__ is tuple and any(map(_holds_scalars, value)))
 
@@ -246,4 +263,6 @@ def _spelling(d: IRDocsifier, spelling: Spelling, call: ir.Call | None = None) -
         keywords["pad_value"] = tensor_constant(keywords["pad_value"], args[0].ty.dtype)
     elif op == "hint_on_device" and release.unscoped_devices:
         args = args[:2]
+    if release.short_floats and call:
+        keywords |= {key: _Floats(value) for key, value in keywords.items() if _holds_floats(value)}
     return todays_rule(d, Spelling(op, args, keywords))  # type: ignore[no-any-return]

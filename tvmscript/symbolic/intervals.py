@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tvmscript import nodes as ir
-from tvmscript.nodes.arithmetic import binary, cast, constant, fold, is_constant
+from tvmscript.nodes.arithmetic import binary, cast, constant, fold, is_constant, promote, select
 from tvmscript.symbolic.simplifier import INDEX_TYPES, Simplifier, bounds, provably_equal, simplify
 
 MAX_SIZE = 512
@@ -121,6 +121,8 @@ class Intervals:
             return EVERYTHING
         a, b = self.of(expr.a), self.of(expr.b)
         if (x := a.point) and (y := b.point):
+            # An axis may be narrower or wider than the value that it stands for.
+            x, y = (x, y) if x.ty is expr.a.ty and y.ty is expr.b.ty else promote(x, y)
             point = expr if x is expr.a and y is expr.b else fold(cls, x, y) or cls(x, y)
             return Interval(point, point)
         if expr.ty.kind == "bool":
@@ -209,7 +211,7 @@ def _scaled(cls: type[ir.Binary], varying: Interval, fixed: ir.Expr) -> Interval
     if not first or not last:
         return EVERYTHING
     rises = binary(ir.GE, fixed, 0)
-    return Interval(ir.Select(rises, first, last), ir.Select(rises, last, first))
+    return Interval(select(rises, first, last), select(rises, last, first))
 
 
 def _remainders(expr: ir.Binary, dividend: Interval, divisor: ir.Expr) -> Interval:
