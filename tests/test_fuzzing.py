@@ -247,3 +247,9 @@ def test_a_range_that_ends_before_its_start_is_empty_even_if_unsigned():
 def test_regions_stay_where_an_init_uses_what_the_body_defines():
     body = ("k = 1", "with T.init():", "    A[k % 6] = 0", "A[k % 6] = v")
     assert exercise(BLOCK + "".join(f"            {line}\n" for line in body), check=False, hide_inferred=True)
+
+
+def test_integers_that_the_draft_passes_to_a_kernel_are_one_shape():
+    node = tvmscript.parse(GRAPH + '    return R.call_tir("g", (1, 2), R.Tensor((4,), "int8"))', release="draft")
+    assert "(R.shape([1, 2]),)" in node.script()
+    tvmscript.assert_structural_equal(node, tvmscript.parse(node.script()))

@@ -267,7 +267,7 @@ def TVMBackendFreeWorkspace(*args: _Any, **keywords: _Any) -> _Any:
 def TensorMap() -> _Any:
     """`T.TensorMap`, as in TVM."""
 def TileLayout(spec: _Any) -> _Any:
-    """`T.TileLayout`, as in TVM."""
+    """Where each element of a buffer lies."""
 def Tuple(*fields: _Any) -> _Any:
     """`T.Tuple`, as in TVM."""
 def Var(name: _Any, ty: _Any) -> _Any:

@@ -139,7 +139,11 @@ class DraftReader(EarlierRelaxReader):
         fields = value.fields if isinstance(value, ir.Tuple) and not value.tir_vars else ()
         if fields and all(isinstance(field.ty, ir.PrimType) and field.ty.is_integer for field in fields):
             return as_shape(fields)
-        return super()._flattened(value)
+        flat = super()._flattened(value)
+        match flat:
+            case ir.Call(str(op), (callee, ir.ShapeExpr() as shape)) if op.startswith(("call_tir", "call_dps")):
+                return flat.replace(args=(callee, ir.Tuple((shape,))))
+        return flat
 
     def function(self, statement: s.Statement) -> ir.Function:
         """Nothing said whether a function had effects."""
