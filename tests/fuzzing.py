@@ -131,8 +131,10 @@ def exercise(text, check=True, release=None, **options):
     own, wanted = printed_as(node.release), printed_as(release or node.release)
     again = tvmscript.parse(printed, release=wanted.name, check=check)
     path = own is not wanted and tvmscript.nodes.first_mismatch(node, again)
-    if path and ".var.ty" in repr(path) and (own.loosely_checked or "R.str(" in printed):
-        # The two annotations that docs/releases.md says are refined; after that nothing may change.
+    is_refined = path and ".var.ty" in repr(path) and (own.loosely_checked or "R.str(" in printed)
+    is_output = path and repr(path).endswith(".var") and wanted.boxed_scalars and ", R.Prim(value=" in printed
+    if is_refined or is_output:
+        # The three bindings that docs/releases.md says are changed; after that nothing may change.
         node, again = again, tvmscript.parse(again.script(), release=wanted.name, check=check)
     tvmscript.assert_structural_equal(node, again)
     return True

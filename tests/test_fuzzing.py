@@ -130,6 +130,9 @@ READ = {
     "axis narrower than its value": BLOCK
     + '            with T.sblock("c"):\n                w = T.axis.spatial(8, T.int64(v))\n'
     + "                A[w * 2 + 1] = 0",
+    "view whose index type comes back": TIRX + "    B = A.view(T.uint8(8))\n    C = B.local(8)\n    D = B.view(8)",
+    "size cast in a dataflow block": "@R.function\ndef f(s: T.int64):\n    with R.dataflow():\n"
+    + "        n = R.match_cast(s, T.int64)\n        y = R.shape([n + 1])\n        R.output(y)\n    return y",
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
@@ -146,6 +149,7 @@ REFUSED = {
     "axis of floats": (BLOCK + '            w = T.axis.spatial(8, i, dtype="float64")', "counts with an integer"),
     "layout in Relax": (GRAPH + '    R.func_attr({"a": T.TileLayout(0)})', "a buffer cannot be used"),
     "new buffer in a shape": (KERNEL.replace("8", 'T.Buffer(1, "int32")[0]') + "    pass", "parameters too"),
+    "packed call in a kernel": (KERNEL + '    R.call_packed("g", n)', "is a Relax operator"),
     "loop in attributes": (KERNEL + '    T.func_attr({"a": T.grid(2, 2)})', "the header of a loop"),
     "local in attributes": (KERNEL + '    B = T.alloc_buffer((2,))\n    T.func_attr({"a": B})', "`B`"),
     "local in a parameter": (
@@ -253,3 +257,13 @@ def test_integers_that_the_draft_passes_to_a_kernel_are_one_shape():
     node = tvmscript.parse(GRAPH + '    return R.call_tir("g", (1, 2), R.Tensor((4,), "int8"))', release="draft")
     assert "(R.shape([1, 2]),)" in node.script()
     tvmscript.assert_structural_equal(node, tvmscript.parse(node.script()))
+
+
+def test_a_type_is_not_hidden_where_reading_would_see_through_a_variable_to_a_literal():
+    body = "    z: R.Tensor = T.bool(True)\n    w: R.Tensor = R.multiply(z, z)\n    return w"
+    assert exercise(GRAPH + body, check=False, show_all_ty=False)
+
+
+def test_an_earlier_release_outputs_a_scalar_and_not_its_size():
+    text = READ["size cast in a dataflow block"].replace("output(y)", "output(n, y)")
+    assert "R.output(n_value, y)" in tvmscript.parse(text).script("0.25")

@@ -208,6 +208,7 @@ def ExternFunc(reader: Evaluator, global_symbol: str, ty: Any = None) -> ir.Expr
 @R.define()
 def call_packed(reader: Evaluator, func: Any, *args: Any, ty_args: Any = (), **attrs: Any) -> ir.Call:
     """Call a packed function, which may have side effects."""
+    reader.need_relax("call_packed")
     types = _types(() if ty_args is None else ty_args)
     if not (attrs or types or isinstance(func, ir.ExternFunc)) and isinstance(getattr(func, "ty", None), ir.FuncType):
         return reader.call_function(func, args)  # type: ignore[return-value]

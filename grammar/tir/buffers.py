@@ -209,7 +209,7 @@ def local(reader: TirReader, parent: ir.Buffer, *shape: Any, layout: ir.Layout |
     size, span = layouts.thread_share(parent) or (cast(product(parent.shape), parent.index_type),) * 2
     extents = _extents(reader, shape or (size if layout else span))
     layout = layout if isinstance(layout, ir.Layout) else layouts.row_major(extents)
-    return _declare_view(reader, parent, parent.replace(name="", shape=extents, layout=layout))
+    return _declare_view(reader, parent, layouts.reshaped(parent, extents).replace(layout=layout))
 
 
 @method(ir.Buffer, **STATEMENT)

@@ -71,9 +71,8 @@ def reshaped(parent: Buffer, shape: tuple[Expr, ...]) -> Buffer:
     view = parent.replace(
         name="", shape=shape, layout=row_major(shape) if has_default_layout(parent) else parent.layout
     )
-    if parent.elem_offset is None and view.index_type is not parent.index_type:
-        return view.replace(elem_offset=IntImm(0, parent.index_type))
-    return view
+    offset = parent.elem_offset or IntImm(0, parent.index_type)
+    return view.replace(elem_offset=None if same(offset, IntImm(0, view.index_type)) else offset)
 
 
 def retyped(parent: Buffer, element: PrimType) -> Buffer:
