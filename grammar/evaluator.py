@@ -19,7 +19,7 @@ from tvmscript.nodes.arithmetic import BY_SYMBOL, describe, index_arithmetic
 from tvmscript.nodes.indexing import Slices, subscript
 from tvmscript.ops import Operator, find_operator
 from tvmscript.ops.relations import call_result, dims_of
-from tvmscript.ops.values import as_int, as_value
+from tvmscript.ops.values import as_int, as_text, as_value
 
 _PYTHON_FAILURES = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
 _REMEMBERED = frozenset({ir.IntImm, ir.FloatImm, ir.Constant, ir.ShapeExpr, ir.TensorType, ir.TupleType, ir.ShapeType})
@@ -222,7 +222,9 @@ class Evaluator:
             position, count = as_int(index), len(value.ty.fields)
             if not -count <= position < count:
                 raise Mistake(f"index {position} is out of range for a tuple of {count}")
-            return value.fields[position] if isinstance(value, ir.Tuple) else ir.TupleGetItem(value, position % count)
+            if isinstance(value, ir.Tuple) and self.integer is ir.INT32:
+                return value.fields[position]
+            return ir.TupleGetItem(value, position % count)
         if isinstance(value, ir.Expr) and isinstance(value.ty, ir.ShapeType) and dims_of(value.ty) is not None:
             value = value.ty.values
         if isinstance(value, Builtin) and value.subscript:
@@ -349,7 +351,7 @@ class Evaluator:
             elif argument.stars == "*":  # type: ignore[attr-defined]
                 args += self.evaluate_all([argument])
             else:
-                keywords.update(self._dictionary(s.Dictionary([argument])))
+                keywords.update({as_text(k): v for k, v in self._dictionary(s.Dictionary([argument])).items()})
         try:
             result = self.call(function, args, keywords)
         except Mistake as mistake:

@@ -148,12 +148,17 @@ def _function_type(d: IRDocsifier, ty: ir.FuncType) -> D.Doc:
     return d.R["Callable"](**keywords) if keywords else d.R["Callable"]
 
 
+def _as_ir(d: IRDocsifier, doc: D.ExprDoc) -> D.ExprDoc:
+    """Python would index or test a bare tuple while reading."""
+    return d.R["tuple"](*doc.items) if isinstance(doc, D.TupleDoc) else doc
+
+
 rule(ir.AnyType)(lambda d, ty: d.R["Any"])
 rule(ir.TupleType, token="relax")(lambda d, ty: d.R["Tuple"](*d.docs(ty.fields)) if ty.fields else d.R["Tuple"])
 rule(ir.StringImm, token="relax")(lambda d, literal: d.R["str"](LiteralDoc(literal.value)))
 rule(ir.DataTypeImm)(lambda d, literal: d.R["dtype"](LiteralDoc(literal.value)))
 rule(ir.Tuple)(lambda d, value: D.TupleDoc(d.docs(value.fields)) if value.fields else d.R["tuple"]())
-rule(ir.TupleGetItem)(lambda d, item: D.IndexDoc(d.doc(item.tuple), [d.doc(item.index)]))
+rule(ir.TupleGetItem)(lambda d, item: D.IndexDoc(_as_ir(d, d.doc(item.tuple)), [d.doc(item.index)]))
 rule(ir.ShapeExpr)(
     lambda d, shape: d.remembered.get(shape) or d.remember(shape, d.R["shape"](D.ListDoc(size_docs(d, shape.values))))
 )
@@ -333,12 +338,10 @@ def _branches(
             else D.ExprStmtDoc(result)
         )
         suites.append([*statements, last])
-    # A bare literal or tuple would be decided while reading.
     if isinstance(condition, LiteralDoc):
+        # A bare literal would be decided while reading.
         condition = d.T[getattr(branch.condition.ty, "dtype", "bool")](condition)
-    elif isinstance(condition, D.TupleDoc):
-        condition = d.R["tuple"](*condition.items)
-    return D.BranchDoc("if", condition, *suites)
+    return D.BranchDoc("if", _as_ir(d, condition), *suites)
 
 
 rule(ir.If)(_branches)

@@ -133,6 +133,13 @@ READ = {
     "view whose index type comes back": TIRX + "    B = A.view(T.uint8(8))\n    C = B.local(8)\n    D = B.view(8)",
     "size cast in a dataflow block": "@R.function\ndef f(s: T.int64):\n    with R.dataflow():\n"
     + "        n = R.match_cast(s, T.int64)\n        y = R.shape([n + 1])\n        R.output(y)\n    return y",
+    "matched parameter that is no handle": "@T.prim_func(s_tir=True)\ndef f(a: R.Tensor):\n"
+    + "    A = T.match_buffer(a, 8)\n    T.evaluate(a)",
+    "LLVM intrinsic in Relax": GRAPH + '    return T.call_llvm_intrin("int32", "llvm.vscale")',
+    "shape from a later parameter of a kernel": "@T.prim_func()\ndef f(x: R.Tensor(s), s: R.Shape):\n    return s",
+    "call cast to a size": "@R.function\ndef f(g: R.Callable(purity=True)):\n"
+    + "    n = R.match_cast(g(), T.int64)\n    return R.shape([n + 1])",
+    "field of a tuple in a kernel": KERNEL + "    A[0] = R.tuple(n, n + 1)[1]",
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
@@ -150,6 +157,7 @@ REFUSED = {
     "layout in Relax": (GRAPH + '    R.func_attr({"a": T.TileLayout(0)})', "a buffer cannot be used"),
     "new buffer in a shape": (KERNEL.replace("8", 'T.Buffer(1, "int32")[0]') + "    pass", "parameters too"),
     "packed call in a kernel": (KERNEL + '    R.call_packed("g", n)', "is a Relax operator"),
+    "number as a keyword": (KERNEL + "    T.Buffer(4, **{16: 1})", "expected a string"),
     "loop in attributes": (KERNEL + '    T.func_attr({"a": T.grid(2, 2)})', "the header of a loop"),
     "local in attributes": (KERNEL + '    B = T.alloc_buffer((2,))\n    T.func_attr({"a": B})', "`B`"),
     "local in a parameter": (

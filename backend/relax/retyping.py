@@ -122,8 +122,8 @@ class _Retyper:
             return ir.If(self.renew(old.condition), first, second, ty)
         new = self.renew(old)
         if new is not old and isinstance(new, ir.Call) and not new.ty_args:
-            if not isinstance(new.op, str):
-                new = new.replace(ty=call_result(new.op.ty, new.args))
-            elif operator := find_operator(new.op):
+            if isinstance(getattr(new.op, "ty", None), ir.FuncType):
+                new = new.replace(ty=call_result(new.op.ty, new.args))  # type: ignore[union-attr]
+            elif isinstance(new.op, str) and (operator := find_operator(new.op)):
                 new = operator.typed(new.args, new.attrs)
         return self.mended(new) if getattr(new, "op", None) in _DOUBTFUL else new

@@ -58,7 +58,7 @@ class EarlierRelaxReader(EarlierReader, RelaxReader):
     def _assign_name(self, name: str, value: Any, annotation: ir.Type | None) -> None:
         if isinstance(value, SizeCast):
             note(value.size, alias=name)
-            self.bindings.append(ir.MatchCast(value.size, self.leaf(value.value), self.span))
+            self.bindings.append(ir.MatchCast(value.size, self._flattened(value.value), self.span))
             self.visible[value.size] = value.size
             self.scope.bind(name, value.size)
         else:

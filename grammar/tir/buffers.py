@@ -108,7 +108,8 @@ def match_buffer(reader: TirReader, param: Any, shape: Any = None, *args: Any, *
         object.__setattr__(buffer, "handle", param.name)
         if isinstance(data := options.get("data"), ir.Var) and data in reader.declarations:
             reader.matched.setdefault(data, buffer.data)
-        reader.matched[param] = ir.PrimCall("reinterpret", (buffer.data,), param.ty)
+        pointer = param.ty if isinstance(param.ty, ir.PointerType | ir.PrimType) else ir.HANDLE
+        reader.matched[param] = ir.PrimCall("reinterpret", (buffer.data,), pointer)
         return buffer  # type: ignore[no-any-return]
     source = as_region(param)
     if shape is None:

@@ -104,13 +104,8 @@ class TirReader(Reader):
         if not isinstance(function, ir.GlobalVar):
             raise Mistake(f"{describe(function)} cannot be called")
         ret = getattr(function.ty, "ret", ir.ANY)
-        ty = (
-            ret
-            if isinstance(ret, ir.PrimType)
-            else ir.HANDLE
-            if isinstance(ret, ir.AnyType | ir.PointerType)
-            else ir.VOID
-        )
+        is_handle = isinstance(ret, ir.AnyType | ir.PointerType)
+        ty = ir.HANDLE if is_handle else ret if isinstance(ret, ir.PrimType) else ir.VOID
         return ir.PrimCall(function, tuple([as_operand(arg) for arg in args]), ty)
 
     def store(self, place: Any, value: Any) -> None:

@@ -76,7 +76,7 @@ def _call(d: IRDocsifier, call: ir.PrimCall) -> D.Doc:
         keywords = {key: d.doc(value) for key, value in (call.attrs or {}).items()}
         return d.T[str(call.op)](d.doc(call.ty.dtype), *d.docs(call.args), **keywords)
     doc = todays_rule(d, call)
-    if d.tvm.counted_intrinsics and str(call.op).startswith("call_llvm") and call.args:
+    if d.tvm.counted_intrinsics and str(call.op).startswith("call_llvm") and call.args and d.token != "relax":
         doc.args = [*doc.args[:2], d.T["uint32"](LiteralDoc(len(call.args) - 1)), *doc.args[2:]]
     return doc  # type: ignore[no-any-return]
 

@@ -40,6 +40,10 @@ def _parameters(d: IRDocsifier, function: ir.PrimFunc) -> tuple[list[D.AssignDoc
             return todays_parameters(d, function)
     named = [param for param in function.params if isinstance(param, ir.Buffer) and param.handle and _is_plain(param)]
     passed = set(map(handle_owner, ir.walk(function.body))) if named else set()
+    for param in function.params:
+        if isinstance(param.ty, ir.ShapeType):
+            # The type of an earlier parameter may mention it.
+            d.define(param)
     docs = []
     for param in written_order(d, function):
         if not isinstance(param, ir.Buffer):
