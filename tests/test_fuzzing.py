@@ -140,6 +140,8 @@ READ = {
     "call cast to a size": "@R.function\ndef f(g: R.Callable(purity=True)):\n"
     + "    n = R.match_cast(g(), T.int64)\n    return R.shape([n + 1])",
     "field of a tuple in a kernel": KERNEL + "    A[0] = R.tuple(n, n + 1)[1]",
+    "typed values in an allocation's annotations": KERNEL
+    + '    B = T.alloc_buffer(8, annotations={"a": R.str(""), "b": [T.int32(1)], "c": T.int32(1), "d": R.Tuple})',
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',

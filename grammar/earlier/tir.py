@@ -223,7 +223,7 @@ def allocate(
     annotations: Any = None,
 ) -> Scoped:
     """New memory, as a pointer."""
-    buffer, notes = buffers.make_buffer(reader, extents, dtype, scope=scope), as_attributes(annotations) or {}
+    buffer, notes = buffers.make_buffer(reader, extents, dtype, scope=scope), as_attributes(annotations, ir.INT32) or {}
     if not is_constant(condition := as_condition(condition), 1):
         notes["condition"] = condition
     notes = {key: as_scalar(value) if isinstance(value, int | float) else value for key, value in notes.items()}

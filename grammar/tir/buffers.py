@@ -138,7 +138,8 @@ def alloc_buffer(
     """Allocate a buffer here."""
     buffer = make_buffer(reader, shape, dtype, **options)
     notes = {
-        key: as_scalar(v) if isinstance(v, int | float) else v for key, v in (as_attributes(annotations) or {}).items()
+        key: as_scalar(v) if isinstance(v, int | float) else v
+        for key, v in (as_attributes(annotations, ir.INT32) or {}).items()
     }
     reader.emit(ir.AllocBuffer(buffer, notes or None, reader.span))
     return buffer  # type: ignore[no-any-return]
