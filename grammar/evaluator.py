@@ -184,13 +184,10 @@ class Evaluator:
 
     def call_operator(self, operator: Operator | None, args: Sequence[Any], keywords: dict[str, Any]) -> ir.Call:
         assert operator is not None
-        self.need_relax(operator.name)
-        return operator.call(args, keywords, self.reading.known_types)
-
-    def need_relax(self, name: str) -> None:
         if self.integer is ir.INT32 and self.in_function:
             hint = "a PrimFunc computes with scalars: use Python's operators and the members of T"
-            raise Mistake(f"R.{name} is a Relax operator, and cannot be used inside {self.language}", hint)
+            raise Mistake(f"R.{operator.name} is a Relax operator, and cannot be used inside {self.language}", hint)
+        return operator.call(args, keywords, self.reading.known_types)
 
     def operate(self, symbol: str, a: Any, b: Any) -> Any:
         if not (isinstance(a, ir.Expr | Slices) or isinstance(b, ir.Expr | Slices)) or symbol in ("is", "is not"):

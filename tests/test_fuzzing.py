@@ -142,6 +142,7 @@ READ = {
     "field of a tuple in a kernel": KERNEL + "    A[0] = R.tuple(n, n + 1)[1]",
     "typed values in an allocation's annotations": KERNEL
     + '    B = T.alloc_buffer(8, annotations={"a": R.str(""), "b": [T.int32(1)], "c": T.int32(1), "d": R.Tuple})',
+    "packed call in a kernel": KERNEL + '    R.call_packed("g", n, a=R.str("b"), c=T.int64(1))',
     "typed packed function": GRAPH
     + '    y = R.call_pure_packed(R.ExternFunc("g", R.Callable(purity=True)), x, ty_args=R.Any)\n    return y',
     "type with a device in a kernel": KERNEL + '    T.func_attr({"a": R.Tensor((2,), "int8", "cuda")})',
@@ -158,7 +159,6 @@ REFUSED = {
     "axis of floats": (BLOCK + '            w = T.axis.spatial(8, i, dtype="float64")', "counts with an integer"),
     "layout in Relax": (GRAPH + '    R.func_attr({"a": T.TileLayout(0)})', "a buffer cannot be used"),
     "new buffer in a shape": (KERNEL.replace("8", 'T.Buffer(1, "int32")[0]') + "    pass", "parameters too"),
-    "packed call in a kernel": (KERNEL + '    R.call_packed("g", n)', "is a Relax operator"),
     "number as a keyword": (KERNEL + "    T.Buffer(4, **{16: 1})", "expected a string"),
     "loop in attributes": (KERNEL + '    T.func_attr({"a": T.grid(2, 2)})', "the header of a loop"),
     "local in attributes": (KERNEL + '    B = T.alloc_buffer((2,))\n    T.func_attr({"a": B})', "`B`"),

@@ -208,14 +208,13 @@ def ExternFunc(reader: Evaluator, global_symbol: str, ty: Any = None) -> ir.Expr
 @R.define()
 def call_packed(reader: Evaluator, func: Any, *args: Any, ty_args: Any = (), **attrs: Any) -> ir.Call:
     """Call a packed function, which may have side effects."""
-    reader.need_relax("call_packed")
     types = _types(() if ty_args is None else ty_args)
     if not (attrs or types or isinstance(func, ir.ExternFunc)) and isinstance(getattr(func, "ty", None), ir.FuncType):
         return reader.call_function(func, args)  # type: ignore[return-value]
     if attrs:
         attrs.setdefault("attrs_type_key", "ir.DictAttrs")
     operands = tuple([as_value(arg) for arg in args])
-    return ir.Call(as_callee(func), operands, as_attributes(attrs, ir.INT64), types, declared_result(types))
+    return ir.Call(as_callee(func), operands, as_attributes(attrs, reader.integer), types, declared_result(types))
 
 
 @R.define(**_STATEMENT)
