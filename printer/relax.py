@@ -254,7 +254,7 @@ def _call(d: IRDocsifier, call: ir.Call) -> D.Doc:
 def _annotation(d: IRDocsifier, var: ir.Var, value: ir.Expr) -> D.ExprDoc | None:
     may_hide = not d.options.show_all_ty or (value.__class__ is ir.Call and value.op in _TYPED_BY_THEIR_ARGUMENTS)
     may_hide = may_hide and not isinstance(var.ty, ir.PrimType) and not _has_sizes_of_its_own(var.ty)
-    if may_hide and ir.same((_inferred(d, value), value.ty), (var.ty, var.ty)):
+    if may_hide and ir.same(value.ty, var.ty) and ir.same(_inferred(d, value), var.ty):
         return None
     return d.doc(var.ty, var)  # type: ignore[no-any-return]
 

@@ -57,6 +57,11 @@ def states_string(node: ir.Node) -> bool:
     return isinstance(node, ir.Function | ir.Binding | ir.Call) and _has_string(_stated_types(node))
 
 
+def is_plain_assertion(statement: ir.Assert) -> bool:
+    """Whether it has one message and the usual kind of error, as every assertion once had."""
+    return len(statement.message) == 1 and statement.error_kind == "RuntimeError"
+
+
 def _in_call(call: ir.Call, release: Release) -> str | None:
     op = call.op if isinstance(call.op, str) else ""
     if op and _is_absent(f"R.{op}", release):
@@ -119,7 +124,7 @@ def _missing(node: Any, release: Release, function: Any) -> str | None:
             return f"annotations on `{buffer.name}`, which has more than a shape, a dtype and a scope"
         case ir.For(step=ir.Expr()) if release.unit_steps:
             return "a loop with a step"
-        case ir.Assert() if release.nested_scopes and (len(node.message) != 1 or node.error_kind != "RuntimeError"):
+        case ir.Assert() if release.nested_scopes and not is_plain_assertion(node):
             return f"an assertion {'with a message in parts' if len(node.message) != 1 else 'of ' + node.error_kind}"
         case ir.TensorType(dtype="void") if release.void_is_unset:
             return 'a tensor of dtype "void"'

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tvmscript import nodes as ir
+from tvmscript.nodes.buffers import access_type
 from tvmscript.printer import docs as D
 from tvmscript.printer.buffers import element
 from tvmscript.printer.docs import LiteralDoc
@@ -60,7 +61,7 @@ def _is_masked_access(call: ir.PrimCall) -> bool:
         case _:
             return False
     fits = 0 < len(indices) == len(buffer.shape) and all(getattr(index.ty, "is_integer", False) for index in indices)
-    return fits and not call.attrs and ir.BufferLoad(buffer, tuple(indices)).ty is ty
+    return fits and not call.attrs and access_type(buffer, tuple(indices)) is ty
 
 
 @rule(ir.PrimCall, when="sliced_loads")

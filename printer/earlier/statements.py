@@ -12,6 +12,7 @@ from tvmscript.printer import docs as D
 from tvmscript.printer.buffers import buffer_call
 from tvmscript.printer.docs import LiteralDoc
 from tvmscript.printer.docsifier import IRDocsifier, rule, todays_rule
+from tvmscript.printer.earlier.expressible import is_plain_assertion
 from tvmscript.printer.earlier.expressions import handle_owner
 from tvmscript.printer.earlier.relax import written_order
 from tvmscript.printer.expressions import stop_of
@@ -141,7 +142,7 @@ def _bind(d: IRDocsifier, statement: ir.Bind) -> D.Doc:
 
 @rule(ir.Assert, when="nested_scopes")
 def _assert(d: IRDocsifier, statement: ir.Assert) -> D.Doc:
-    if len(statement.message) != 1 or statement.error_kind != "RuntimeError":
+    if not is_plain_assertion(statement):
         # Text that was dated as this release may hold what the release lacks, which must not be lost.
         return todays_rule(d, statement)  # type: ignore[no-any-return]
     return D.ExprStmtDoc(*d.docs((statement.condition, *statement.message)), keyword="assert")
